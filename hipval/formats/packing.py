@@ -1,0 +1,41 @@
+"""Little-endian bit streams of fp4 and fp6 codes, at any strides.
+
+Every fourth element along an axis (or every second, or every one) starts at the same bit of its byte. So
+a packed array is a few ordinary strided byte arrays, each with one constant shift: its phases.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+
+class Phase(NamedTuple):
+    """One byte's worth of the codes that `index` selects: `code << shift`, cut to eight bits."""
+
+    index: tuple[slice, ...]
+    address: int
+    shape: tuple[int, ...]
+    byte_strides: tuple[int, ...]
+    shift: int
+
+
+def phases(
+    bit_address: int, shape: tuple[int, ...], bit_strides: tuple[int, ...], bits: int
+) -> Iterator[Phase]:
+    periods = [8 // math.gcd(stride, 8) for stride in bit_strides]
+    byte_strides = tuple(stride * period // 8 for stride, period in zip(bit_strides, periods, strict=True))
+    for starts in itertools.product(*(range(min(pair)) for pair in zip(periods, shape, strict=True))):
+        index = tuple(slice(start, None, period) for start, period in zip(starts, periods, strict=True))
+        part = tuple(len(range(size)[chosen]) for size, chosen in zip(shape, index, strict=True))
+        offset = sum(start * stride for start, stride in zip(starts, bit_strides, strict=True))
+        address, shift = divmod(bit_address + offset, 8)
+        yield Phase(index, address, part, byte_strides, shift)
+        if shift + bits > 8:
+            yield Phase(index, address + 1, part, byte_strides, shift - 8)
+
+
+def packed_bytes(count: int, bits: int) -> int:
+    return -(-count * bits // 8)
