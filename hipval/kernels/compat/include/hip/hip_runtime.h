@@ -1,0 +1,1 @@
+// The prelude has already supplied the kernel language. hiprtc cannot compile the real header.

@@ -1,0 +1,87 @@
+// Decoding and rounding for every kernel. The Python format table supplies the template arguments.
+//
+// fp8 is decoded in software even where hardware could, because AMD's one conversion instruction means
+// FNUZ on some chips and OCP on others.
+#pragma once
+
+#include "platform.h"
+
+namespace hipval {
+
+enum class Specials { ieee, nan_on_top, nan_for_minus_zero, none };
+
+template <int ExponentBits, int MantissaBits, int Bias, Specials Special> struct Format {
+    static constexpr bool is_power_of_two = MantissaBits == 0;
+    static constexpr int bits = ExponentBits + MantissaBits + !is_power_of_two;
+    static constexpr Kind16 kind = ExponentBits == 8 ? Kind16::bf16 : Kind16::f16;  // If `bits` is 16.
+    using Code = Choose<(bits > 16), u32, Choose<(bits > 8), u16, u8>>;
+
+    // The value of the lowest `bits` bits of `code`, exactly.
+    static HIPVAL_INLINE float decode(u32 code) {
+        if constexpr (is_power_of_two) {
+            code &= 0xFF;
+            return bit_cast<float>(code == 0xFF ? f32_nan : code == 0 ? 1u << 22 : code << 23);
+        } else if constexpr (ExponentBits == 8) {
+            return bit_cast<float>(code << (32 - bits));
+        } else if constexpr (bits == 16 && hardware::converts_f16) {
+            return hardware::from_f16(u16(code));
+        } else {
+            // Put each field where float32 has it. One exact multiply then mends the bias, of subnormals too.
+            const u32 fields = u32(i32(code << (32 - bits)) >> (8 - ExponentBits)) & (f32_sign | magnitude_field);
+            const float value = bit_cast<float>(fields) * bit_cast<float>(u32(254 - Bias) << 23);
+            if (Special == Specials::ieee && (fields & exponent_field) == exponent_field)
+                return bit_cast<float>(fields | f32_infinity);
+            if (Special == Specials::nan_on_top && (fields & magnitude_field) == magnitude_field)
+                return bit_cast<float>(f32_nan);
+            if (Special == Specials::nan_for_minus_zero && fields == f32_sign) return bit_cast<float>(f32_nan);
+            return value;
+        }
+    }
+
+    // The nearest code, with ties to even.
+    static HIPVAL_INLINE Code encode(float value) {
+        static_assert(Special == Specials::ieee, "only formats with an infinity can be rounded to");
+        const u32 word = bit_cast<u32>(value);
+        if constexpr (bits == 32) {
+            return word;
+        } else if constexpr (ExponentBits == 8) {
+            return value != value ? nan_code : Code(drop_to_nearest_even(word));
+        } else if constexpr (bits == 16 && hardware::converts_f16) {
+            return hardware::to_f16(value);
+        } else {
+            const u32 magnitude = word & ~f32_sign;
+            // Adding this leaves the subnormal's code, rounded, in the lowest bits of the sum.
+            constexpr u32 subnormal_step = u32(127 + 1 - Bias + dropped_bits) << 23;
+            const u32 subnormal =
+                bit_cast<u32>(bit_cast<float>(magnitude) + bit_cast<float>(subnormal_step)) - subnormal_step;
+            const u32 normal = drop_to_nearest_even(magnitude - (u32(127 - Bias) << 23));
+            const u32 finite = magnitude < u32(127 + 1 - Bias) << 23 ? subnormal : normal;
+            const u32 code = value != value ? nan_code : finite < infinity_code ? finite : infinity_code;
+            return Code((word & f32_sign) >> (32 - bits) | code);
+        }
+    }
+
+    // Two 16-bit codes in a word.
+    static HIPVAL_INLINE u32 encode_pair(float low, float high) {
+        if constexpr (bits == 16 && hardware::converts_pairs) return hardware::to_pair<kind>(low, high);
+        else return encode(low) | u32(encode(high)) << 16;
+    }
+
+private:
+    static constexpr u32 f32_sign = 0x80000000, f32_infinity = 0x7F800000, f32_nan = 0x7FC00000;
+    static constexpr int dropped_bits = 23 - MantissaBits;
+    static constexpr u32 exponent_field = ((1u << ExponentBits) - 1) << 23;
+    static constexpr u32 magnitude_field = exponent_field | ((1u << MantissaBits) - 1) << dropped_bits;
+    static constexpr u32 infinity_code = exponent_field >> dropped_bits;
+    static constexpr Code nan_code = Code(magnitude_field >> dropped_bits);
+
+    static HIPVAL_INLINE u32 drop_to_nearest_even(u32 word) {
+        return (word + (1u << (dropped_bits - 1)) - 1 + (word >> dropped_bits & 1)) >> dropped_bits;
+    }
+};
+
+// Named here because atomic_add.h has to work without Python.
+using F16 = Format<5, 10, 15, Specials::ieee>;
+using BF16 = Format<8, 7, 127, Specials::ieee>;
+
+}  // namespace hipval

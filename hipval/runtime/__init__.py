@@ -1,0 +1,28 @@
+"""Devices, their memory, and the compilers that feed them. Only `cupy_gpu.py` imports CuPy."""
+
+from .device import Device, Dim3, Launcher, Memory, extent
+from .host import host
+from .selection import DEVICE_CHOICES, gpu, select_device, use_device
+from .signature import Parameter
+from .source import KERNELS, Source, get_include
+from .toolchain import Binary, CompileError, Toolchain
+
+__all__ = [
+    "DEVICE_CHOICES",
+    "KERNELS",
+    "Binary",
+    "CompileError",
+    "Device",
+    "Dim3",
+    "Launcher",
+    "Memory",
+    "Parameter",
+    "Source",
+    "Toolchain",
+    "extent",
+    "get_include",
+    "gpu",
+    "host",
+    "select_device",
+    "use_device",
+]

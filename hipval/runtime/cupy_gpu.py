@@ -1,0 +1,150 @@
+"""A GPU, reached through CuPy. Uses only what both CuPy 13.3 and 14 offer, on ROCm and on CUDA."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import cupy
+from cupy.cuda import runtime
+
+from ..formats import Array, DType
+from .device import Device, Dim3, Launcher, Memory, extent
+from .rtc import Rtc
+from .toolchain import Binary
+
+
+def device_count() -> int:
+    return runtime.getDeviceCount()
+
+
+def current_index() -> int:
+    return runtime.getDevice()
+
+
+class Gpu(Device):
+    kind = "gpu"
+
+    def __init__(self, index: int) -> None:
+        self.index = index
+        properties = runtime.getDeviceProperties(index)
+        self.name = properties["name"].decode()
+        self.processors = properties["multiProcessorCount"]
+        self.dlpack_device = (10 if runtime.is_hip else 2, index)
+        if runtime.is_hip:
+            self.target = properties["gcnArchName"].decode()
+            self.max_shared_bytes = properties["sharedMemPerBlock"]
+            self.max_threads_x = 2**32 - 1
+        else:
+            self.target = f"sm_{properties['major']}{properties['minor']}"
+            self.max_shared_bytes = properties["sharedMemPerBlockOptin"]
+            self.max_threads_x = 2**41
+
+    @property
+    def description(self) -> str:
+        return f"gpu {self.index} ({self.name}, {self.target}, {'ROCm' if runtime.is_hip else 'CUDA'})"
+
+    @cached_property
+    def toolchain(self) -> Rtc:
+        return Rtc(_compiler_library(), self.target)
+
+    def load(self, binary: Binary) -> Launcher:
+        with self.ordered():
+            function = cupy.RawModule(path=str(binary.path)).get_function(binary.symbol)
+        granted = 0
+
+        def launch(grid: Dim3, block: Dim3, arguments: Sequence[Any], shared_bytes: int) -> None:
+            nonlocal granted
+            with self.ordered():
+                # CUDA wants to be asked for more than 48 KiB, static shared memory included.
+                if shared_bytes > granted and not runtime.is_hip:
+                    function.max_dynamic_shared_size_bytes = granted = shared_bytes
+                function(grid, block, tuple(arguments), shared_mem=shared_bytes)
+
+        return launch
+
+    def allocate(self, size: int, *, zeroed: bool) -> tuple[Memory, int]:
+        with self.ordered():
+            pointer = cupy.cuda.alloc(size)
+            if zeroed and size:
+                pointer.memset_async(0, size)
+        return Memory(self, pointer), pointer.ptr
+
+    def copy(self, target: int, source: int, size: int) -> None:
+        if size:
+            with self.ordered():
+                stream = cupy.cuda.get_current_stream()
+                runtime.memcpyAsync(target, source, size, runtime.memcpyDefault, stream.ptr)
+                stream.synchronize()
+
+    def view(
+        self,
+        memory: Memory,
+        address: int,
+        shape: tuple[int, ...],
+        byte_strides: tuple[int, ...],
+        dtype: DType,
+    ) -> Any:
+        if 0 in shape:
+            return cupy.empty(shape, dtype)
+        low, high = extent(shape, byte_strides, dtype.itemsize)
+        span = cupy.cuda.UnownedMemory(address + low, high - low, memory, self.index)
+        return cupy.ndarray(shape, dtype, cupy.cuda.MemoryPointer(span, -low), byte_strides)
+
+    def to_numpy(self, array: Any) -> Array:
+        return array.get()
+
+    def from_numpy(self, array: Array) -> Any:
+        return cupy.asarray(array)
+
+    @property
+    def dlpack_stream(self) -> int:
+        """The stream that hipval uses, as `__dlpack__` wants it named."""
+        return cupy.cuda.get_current_stream(self.index).ptr or (0 if runtime.is_hip else 1)
+
+    @contextmanager
+    def ordered(self) -> Iterator[None]:
+        # Work goes on CuPy's current stream. PyTorch keeps a current stream of its own, and any array may
+        # be in use there, so if the two differ each is made to wait for the other.
+        previous = runtime.getDevice()
+        if previous != self.index:
+            runtime.setDevice(self.index)
+        ours = cupy.cuda.get_current_stream().ptr
+        torch = sys.modules.get("torch")
+        theirs = (
+            torch.cuda.current_stream(self.index).cuda_stream
+            if torch and torch.cuda.is_initialized()
+            else ours
+        )
+        try:
+            _wait(ours, theirs)
+            yield
+            _wait(theirs, ours)
+        finally:
+            if previous != self.index:
+                runtime.setDevice(previous)
+
+
+def _wait(waiting: int, awaited: int) -> None:
+    if waiting != awaited:
+        event = cupy.cuda.Event(disable_timing=True)
+        runtime.eventRecord(event.ptr, awaited)
+        runtime.streamWaitEvent(waiting, event.ptr)
+
+
+def _compiler_library() -> Path:
+    """The hiprtc or NVRTC that CuPy has chosen, which is the one that fits its runtime."""
+    from cupy_backends.cuda.libs import nvrtc
+
+    major, _ = nvrtc.getVersion()  # This also makes CuPy load it.
+    loaded = {Path(line.split(maxsplit=5)[-1]) for line in Path("/proc/self/maps").read_text().splitlines()}
+    # Early ROCm 5 has hiprtc inside the runtime library.
+    for name in ("libhiprtc.so", "libamdhip64.so") if runtime.is_hip else (f"libnvrtc.so.{major}",):
+        for path in sorted(loaded):
+            if path.name.startswith(name):
+                return path
+    raise RuntimeError("CuPy has loaded neither hiprtc nor NVRTC; run `hipval doctor`")

@@ -1,0 +1,132 @@
+"""The host device: NumPy memory, and kernels run on CPU threads."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import threading
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from functools import cache, cached_property
+from typing import Any
+
+import numpy as np
+
+from ..formats import Array, DType
+from .device import ALIGNMENT, Device, Dim3, Launcher, Memory
+from .host_compiler import HostCompiler, find_compiler
+from .toolchain import Binary, CompileError
+
+
+class _Launch(ctypes.Structure):
+    """`Launch` of `kernels/host/scheduler.h`."""
+
+    _fields_ = (
+        ("grid", ctypes.c_uint * 3),
+        ("block", ctypes.c_uint * 3),
+        ("wave_size", ctypes.c_uint),
+        ("workers", ctypes.c_uint),
+        ("arguments", ctypes.c_char_p),
+        ("error", ctypes.c_char * 256),
+    )
+
+
+class _Exposed:
+    """Shows an address to NumPy, which keeps this object, and so the memory, alive."""
+
+    def __init__(self, memory: Memory, interface: dict[str, object]) -> None:
+        self.memory = memory
+        self.__array_interface__ = interface
+
+
+class Host(Device):
+    kind = "host"
+    dlpack_device = (1, 0)
+    max_shared_bytes = 256 * 1024  # The size of hipval_dynamic_shared, and more than any GPU has.
+    max_threads_x = 2**32 - 1  # AMD's limit, so that a grid that passes here also fits there.
+
+    def __init__(self) -> None:
+        # Two at least, so that atomics race on any machine. Each may need 1024 stacks, hence the cap.
+        self.processors = min(max(len(os.sched_getaffinity(0)), 2), 16)
+        self._scheduler_lock = threading.Lock()
+
+    @property
+    def wave_size(self) -> int:
+        chosen = os.environ.get("HIPVAL_WAVE_SIZE") or "64"
+        if chosen not in ("32", "64"):
+            raise ValueError(f"HIPVAL_WAVE_SIZE is {chosen!r}, but must be 32 or 64")
+        return int(chosen)
+
+    @property
+    def description(self) -> str:
+        return f"host (CPU, {self.processors} threads, waves of {self.wave_size})"
+
+    @property
+    def toolchain(self) -> HostCompiler:
+        return _compiler(os.environ.get("CXX"), self.wave_size)
+
+    @cached_property
+    def _scheduler(self) -> ctypes.CDLL:
+        return ctypes.CDLL(str(self.toolchain.scheduler()), os.RTLD_GLOBAL)
+
+    def load(self, binary: Binary) -> Launcher:
+        with self._scheduler_lock:
+            _ = self._scheduler  # Kernels call into it.
+        try:
+            entry = ctypes.CDLL(str(binary.path))[binary.symbol]
+        except OSError as error:
+            raise CompileError(f"the kernel compiled for the host, but did not load: {error}") from None
+        wave_size = self.wave_size
+
+        def launch(grid: Dim3, block: Dim3, arguments: Sequence[Any], shared_bytes: int) -> None:
+            packed = b"".join(argument.tobytes() for argument in arguments)
+            request = _Launch(grid, block, wave_size, self.processors, packed)
+            entry(ctypes.byref(request))
+            if request.error:
+                raise RuntimeError(f"the kernel failed on the host device: {request.error.decode()}")
+
+        return launch
+
+    def allocate(self, size: int, *, zeroed: bool) -> tuple[Memory, int]:
+        buffer = (np.zeros if zeroed else np.empty)(size + ALIGNMENT, np.uint8)
+        return Memory(self, buffer), -(-buffer.ctypes.data // ALIGNMENT) * ALIGNMENT
+
+    def copy(self, target: int, source: int, size: int) -> None:
+        ctypes.memmove(target, source, size)
+
+    def view(
+        self,
+        memory: Memory,
+        address: int,
+        shape: tuple[int, ...],
+        byte_strides: tuple[int, ...],
+        dtype: DType,
+    ) -> Array:
+        if 0 in shape:  # Other libraries give an empty array a null pointer, which NumPy refuses.
+            return np.empty(shape, dtype)
+        data = (address, not memory.writable)
+        interface = {
+            "version": 3,
+            "data": data,
+            "shape": shape,
+            "strides": byte_strides,
+            "typestr": dtype.str,
+        }
+        return np.asarray(_Exposed(memory, interface))
+
+    def to_numpy(self, array: Array) -> Array:
+        return array
+
+    def from_numpy(self, array: Array) -> Array:
+        return array
+
+    def ordered(self) -> AbstractContextManager[None]:
+        return nullcontext()
+
+
+@cache
+def _compiler(chosen: str | None, wave_size: int) -> HostCompiler:
+    return HostCompiler(find_compiler(chosen), wave_size)
+
+
+host = Host()

@@ -1,0 +1,105 @@
+"""The system's C++ compiler, building kernels for the host device."""
+
+from __future__ import annotations
+
+import re
+import shlex
+import shutil
+from functools import cache
+from pathlib import Path
+
+from .cache import cached
+from .headers import headers_digest
+from .source import KERNELS
+from .toolchain import Toolchain, run_tool
+
+_FLAGS = [
+    "-DHIPVAL_ON_HOST",
+    "-march=native",
+    "-fPIC",
+    "-fvisibility=hidden",
+    "-fdata-sections",
+    "-fno-exceptions",
+    "-fno-math-errno",
+    "-ffp-contract=off",
+    # Kernels pun types through pointers and let integers wrap, and GPU compilers let them.
+    "-fno-strict-aliasing",
+    "-fwrapv",
+    "-w",
+]
+
+# The scheduler works out which lanes are behind from the addresses that they have passed. For that the
+# code must stay in source order, with every call inlined and nothing duplicated.
+_SOURCE_ORDER = {
+    "gcc": ["-Og", "-fno-reorder-blocks", "-fsanitize-coverage=trace-pc"],
+    "clang": [
+        "-O1",
+        "-fsanitize-coverage=bb,no-prune,trace-pc",
+        *("-mllvm", "-inline-threshold=1000000"),
+        *("-mllvm", "-disable-block-placement"),
+        *("-mllvm", "-disable-branch-fold"),
+    ],
+}
+_NEEDS_SOURCE_ORDER = "hipval_meet_active_lanes"
+
+
+class HostCompiler(Toolchain):
+    def __init__(self, command: tuple[str, ...], wave_size: int) -> None:
+        self._command = command
+        self._flags = [*_FLAGS, f"-DHIPVAL_WAVE_SIZE={wave_size}"]
+        macros = _predefined_macros(command)
+        self._family = "clang" if "__clang__" in macros else "gcc"
+        version = re.search(r'#define __VERSION__ "(.*)"', macros)
+        # The macros hold the compiler's version and every processor feature that -march=native turns on.
+        self._compiler = (command, macros)
+        self.identity = (self._compiler, self._flags, _SOURCE_ORDER)
+        self.description = f"{Path(command[-1]).name} {version[1] if version else ''} for the host"
+
+    def build(self, file: Path, name: str, options: list[str]) -> tuple[bytes, str]:
+        objects, library = file.with_suffix(".o"), file.with_suffix(".so")
+        compile = [*self._command, *self._flags, "-c", file, "-o", objects]
+        run_tool([*compile, "-O3", *options])
+        undefined = _undefined_symbols(objects)
+        if _NEEDS_SOURCE_ORDER in undefined:
+            run_tool([*compile, *options, *_SOURCE_ORDER[self._family]])
+        # An `extern __shared__` array, under any name, is a thread-local that nothing defines.
+        aliases = [
+            f"-Wl,--defsym={symbol}=hipval_dynamic_shared"
+            for symbol, kind in undefined.items()
+            if kind == "TLS"
+        ]
+        run_tool([*self._command, "-shared", objects, "-o", library, "-Wl,--gc-sections", *aliases])
+        return library.read_bytes(), "hipval_launch_kernel"
+
+    def scheduler(self) -> Path:
+        """The library that runs a grid on CPU threads."""
+
+        def build(scratch: Path) -> tuple[bytes, str]:
+            library = scratch / "scheduler.so"
+            # Fortified longjmp and shadow stacks both forbid jumping between fibers.
+            flags = ["-O2", "-std=c++17", "-fPIC", "-pthread", "-U_FORTIFY_SOURCE", "-fcf-protection=none"]
+            run_tool([*self._command, *flags, "-shared", KERNELS / "host/scheduler.cpp", "-o", library])
+            return library.read_bytes(), "hipval_run_grid"
+
+        return cached(("scheduler", self._compiler, headers_digest("", [])), build).path
+
+
+def find_compiler(chosen: str | None) -> tuple[str, ...]:
+    """The command that `$CXX` has `chosen`, or else that of the first usual compiler on the path."""
+    for command in [shlex.split(chosen)] if chosen else [["g++"], ["c++"], ["clang++"]]:
+        if program := shutil.which(command[0]):
+            return (program, *command[1:])
+    raise RuntimeError(
+        f"the host device needs a C++17 compiler, but {f'CXX={chosen} was not' if chosen else 'none was'} found; "
+        "install one (apt install g++, or dnf install gcc-c++) or point CXX at it"
+    )
+
+
+@cache
+def _predefined_macros(command: tuple[str, ...]) -> str:
+    return run_tool([*command, "-march=native", "-x", "c++", "-E", "-dM", "-"])
+
+
+def _undefined_symbols(objects: Path) -> dict[str, str]:
+    rows = (line.split() for line in run_tool(["readelf", "--syms", "--wide", objects]).splitlines())
+    return {row[-1]: row[3] for row in rows if len(row) >= 8 and row[-2] == "UND"}

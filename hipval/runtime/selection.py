@@ -1,0 +1,84 @@
+"""Which device `auto`, `gpu` and `host` mean."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+from .device import Device
+from .host import host
+from .machine import cupy_advice, gpu_vendor
+
+if TYPE_CHECKING:
+    from .cupy_gpu import Gpu
+
+DEVICE_CHOICES = ("auto", "gpu", "host")
+
+_chosen: str | None = None
+
+
+def select_device(name: str | None = None) -> Device:
+    """The named device. By default, the one that `use_device` or `HIPVAL_DEVICE` names, or else `auto`."""
+    origin = "device" if name is not None or _chosen else "HIPVAL_DEVICE"
+    if name is None:
+        name = _chosen or os.environ.get("HIPVAL_DEVICE") or "auto"
+    if name not in DEVICE_CHOICES:
+        raise ValueError(f"{origin} is {name!r}, but must be one of {', '.join(DEVICE_CHOICES)}")
+    if name == "host" or (name == "auto" and not _has_gpu()):
+        return host
+    return gpu()
+
+
+@contextmanager
+def use_device(name: str | None) -> Iterator[Device]:
+    """Run kernels on host arrays on the named device, in every thread, until the block ends."""
+    global _chosen
+    device = select_device(name)
+    previous, _chosen = _chosen, device.kind
+    try:
+        yield device
+    finally:
+        _chosen = previous
+
+
+def gpu(index: int | None = None) -> Gpu:
+    """The GPU with this index, or CuPy's current one."""
+    return _gpu(_cupy_gpu().current_index() if index is None else index)
+
+
+@cache
+def _gpu(index: int) -> Gpu:
+    return _cupy_gpu().Gpu(index)
+
+
+@cache
+def _has_gpu() -> bool:
+    # Hardware that is present counts even if it is broken, so that `auto` fails instead of using the CPU.
+    if gpu_vendor():
+        return True
+    try:
+        _cupy_gpu()  # Under WSL a GPU has none of the usual device files.
+    except RuntimeError:
+        return False
+    return True
+
+
+@cache
+def _cupy_gpu() -> ModuleType:
+    try:
+        from . import cupy_gpu
+
+        if not cupy_gpu.device_count():
+            raise RuntimeError("CuPy sees no device")
+    except Exception as error:  # A mismatched CuPy fails in many ways, and all mean the same.
+        vendor = gpu_vendor()
+        problem = f"this machine's {vendor} GPU cannot be used" if vendor else "no GPU was found"
+        raise RuntimeError(
+            f"{problem} ({type(error).__name__}: {str(error).strip()}); {cupy_advice()}. "
+            "To run on the CPU instead, use --device host or HIPVAL_DEVICE=host"
+        ) from error
+    return cupy_gpu
