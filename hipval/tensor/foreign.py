@@ -1,0 +1,69 @@
+"""Views of other libraries' arrays, without a copy and without importing those libraries."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from ..formats import Array, as_dtype
+from ..runtime import Memory, gpu, host
+from .dlpack import split_fp4_pairs, view_of_dlpack
+from .view import View
+
+
+def view_of_foreign(array: Any, what: str) -> View:
+    if isinstance(array, np.ndarray):
+        return _checked(view_of_numpy(array), what)
+    torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
+    if torch and isinstance(array, torch.Tensor):
+        return _view_of_torch(array, torch, what)
+    if cupy and isinstance(array, cupy.ndarray):
+        memory = Memory(gpu(array.device.id), array)
+        bit_strides = tuple(8 * step for step in array.strides)
+        return _checked(
+            View(memory, 8 * array.data.ptr, array.shape, bit_strides, array.dtype, 8 * array.itemsize), what
+        )
+    if hasattr(array, "__dlpack__") and not isinstance(array, np.generic):
+        return view_of_dlpack(array)
+    converted = np.asarray(array)
+    if converted.dtype.kind in "OSU":
+        raise TypeError(
+            f"{what} is a {type(array).__name__}, but must be a Tensor, numbers, or a NumPy, CuPy, PyTorch or DLPack array"
+        )
+    return _checked(view_of_numpy(converted), what)
+
+
+def view_of_numpy(array: Array) -> View:
+    """A view of an array of any dtype, structs too."""
+    memory = Memory(host, array, array.flags.writeable)
+    bit_strides = tuple(8 * step for step in array.strides)
+    return View(memory, 8 * array.ctypes.data, array.shape, bit_strides, array.dtype, 8 * array.itemsize)
+
+
+def _checked(view: View, what: str) -> View:
+    as_dtype(view.dtype, what)
+    return view
+
+
+def _view_of_torch(tensor: Any, torch: Any, what: str) -> View:
+    if tensor.layout is not torch.strided or not (tensor.is_cuda or tensor.is_cpu):
+        raise ValueError(
+            f"{what} is a {tensor.layout} tensor on {tensor.device}, but must be dense, on the CPU or a GPU"
+        )
+    if tensor.is_neg():
+        raise ValueError(f"{what} is a lazily negated tensor; call resolve_neg() on it first")
+    dtype = as_dtype(tensor.dtype, what)
+    bits = 8 * dtype.itemsize
+    # PyTorch's ROCm build also calls its GPUs "cuda".
+    memory = Memory(gpu(tensor.get_device()) if tensor.is_cuda else host, tensor.untyped_storage())
+    view = View(
+        memory,
+        8 * tensor.data_ptr(),
+        tuple(tensor.shape),
+        tuple(bits * step for step in tensor.stride()),
+        dtype,
+        bits,
+    )
+    return split_fp4_pairs(view) if dtype == as_dtype("e2m1") else view

@@ -1,0 +1,208 @@
+"""Where an array's elements lie. Inside hipval every array, from any library, is a `View`."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..formats import Array, DType
+from ..formats.packing import Phase, phases
+from ..runtime import Device, Memory, extent, host
+from .layouts import dense_strides
+
+# A copy keeps its original's address modulo this, so that a kernel meets the same misalignment.
+_WIDEST_ACCESS = 16
+_BYTE = np.dtype(np.uint8)
+
+
+class View(NamedTuple):
+    """Positions count bits, because packed fp4 and fp6 elements do not start on bytes."""
+
+    memory: Memory
+    bit_address: int
+    shape: tuple[int, ...]
+    bit_strides: tuple[int, ...]
+    dtype: DType
+    #: What one element takes up: `dtype`'s size, or fewer bits in a packed stream.
+    bits: int
+
+    @classmethod
+    def allocate(
+        cls,
+        device: Device,
+        shape: tuple[int, ...],
+        dtype: DType,
+        strides: tuple[int, ...] | None = None,
+        *,
+        zeroed: bool,
+    ) -> View:
+        bits = 8 * dtype.itemsize
+        bit_strides = (
+            dense_strides(shape, bits) if strides is None else tuple(bits * step for step in strides)
+        )
+        memory, address = device.allocate(extent(shape, bit_strides, bits)[1] // 8, zeroed=zeroed)
+        return cls(memory, 8 * address, shape, bit_strides, dtype, bits)
+
+    @property
+    def device(self) -> Device:
+        return self.memory.device
+
+    @property
+    def address(self) -> int:
+        return self.bit_address >> 3
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        """In elements."""
+        if any(
+            step % self.bits and size > 1 for step, size in zip(self.bit_strides, self.shape, strict=True)
+        ):
+            raise ValueError(f"strides of {self.bit_strides} bits are not whole {self.bits}-bit elements")
+        return tuple(step // self.bits for step in self.bit_strides)
+
+    @property
+    def span(self) -> tuple[int, int]:
+        """The half-open range of addresses that holds every element."""
+        low, high = extent(self.shape, self.bit_strides, self.bits)
+        return (self.bit_address + low) >> 3, (self.bit_address + high + (7 if high else 0)) >> 3
+
+    @property
+    def is_dense(self) -> bool:
+        """Whether the elements fill their span exactly once, in any order of axes."""
+        covered = self.bits
+        for step, size in self._axes_by_stride():
+            if step != covered:
+                return self.size == 0
+            covered *= size
+        return True
+
+    @property
+    def may_repeat(self) -> bool:
+        """Whether two indices may lead to the same element, as in a broadcast array."""
+        covered = self.bits
+        for step, size in self._axes_by_stride():
+            if step < covered:
+                return self.size > 0
+            covered += step * (size - 1)
+        return False
+
+    def _axes_by_stride(self) -> list[tuple[int, int]]:
+        return sorted(
+            (abs(step), size) for step, size in zip(self.bit_strides, self.shape, strict=True) if size > 1
+        )
+
+    def overlaps(self, other: View) -> bool:
+        (low, high), (other_low, other_high) = self.span, other.span
+        return self.device is other.device and low < other_high and other_low < high
+
+    def select(self, key: Any) -> View:
+        """NumPy's basic indexing, with each axis's bounds checked."""
+        items = list(key) if isinstance(key, tuple) else [key]
+        ellipses = [at for at, item in enumerate(items) if item is Ellipsis]
+        spare = len(self.shape) - sum(item is not None and item is not Ellipsis for item in items)
+        if spare < 0 or len(ellipses) > 1:
+            raise IndexError(f"index {key!r} has too many entries for shape {self.shape}")
+        at = ellipses[0] if ellipses else len(items)
+        items[at : at + 1] = [slice(None)] * spare
+
+        bit_address, shape, bit_strides = self.bit_address, [], []
+        axes = enumerate(zip(self.shape, self.bit_strides, strict=True))
+        for item in items:
+            if item is None:
+                shape.append(1)
+                bit_strides.append(0)
+                continue
+            axis, (size, step) = next(axes)
+            if isinstance(item, slice):
+                chosen = range(size)[item]
+                bit_address += chosen.start * step if chosen else 0
+                shape.append(len(chosen))
+                bit_strides.append(step * chosen.step)
+            else:
+                bit_address += _position(item, axis, size) * step
+        return self._replace(bit_address=bit_address, shape=tuple(shape), bit_strides=tuple(bit_strides))
+
+    def transposed(self, axes: tuple[int, ...]) -> View:
+        return self._replace(
+            shape=tuple(self.shape[axis] for axis in axes),
+            bit_strides=tuple(self.bit_strides[axis] for axis in axes),
+        )
+
+    def codes(self) -> Any:
+        """The elements as unsigned integers, in the device's own kind of array. Not for packed streams."""
+        byte_strides = tuple(step >> 3 for step in self.bit_strides)
+        return self.device.view(self.memory, self.address, self.shape, byte_strides, _code_type(self.dtype))
+
+    def _phases(self) -> Iterator[Phase]:
+        return phases(self.bit_address, self.shape, self.bit_strides, self.bits)
+
+    def read(self) -> Array:
+        """The elements as a NumPy array, which shares this memory where it can."""
+        with self.device.ordered():
+            if self.bits >= 8:
+                return self.device.to_numpy(self.codes()).view(self.dtype)
+            codes = np.zeros(self.shape, _BYTE)
+            for index, address, shape, byte_strides, shift in self._phases():
+                part = self.device.to_numpy(
+                    self.device.view(self.memory, address, shape, byte_strides, _BYTE)
+                )
+                codes[index] |= _shifted(part, -shift)
+        codes &= (1 << self.bits) - 1
+        return codes.view(self.dtype)
+
+    def write(self, elements: Array) -> None:
+        """Store an array of this view's dtype, broadcast to its shape. Gaps keep their bytes."""
+        if not self.memory.writable:
+            raise ValueError("the tensor is a view of read-only memory")
+        codes = elements.view(_code_type(self.dtype))
+        try:
+            spread = np.broadcast_to(codes, self.shape)
+        except ValueError:
+            raise ValueError(f"cannot store values of shape {codes.shape} in shape {self.shape}") from None
+        with self.device.ordered():
+            if self.bits >= 8:
+                self.codes()[...] = self.device.from_numpy(codes)
+                return
+            for index, address, shape, byte_strides, shift in self._phases():
+                part = self.device.view(self.memory, address, shape, byte_strides, _BYTE)
+                mask = _shifted(np.uint8((1 << self.bits) - 1), shift)
+                part &= ~mask
+                part |= self.device.from_numpy(np.asarray(_shifted(spread[index], shift) & mask, _BYTE))
+
+    def copied_to(self, device: Device) -> View:
+        """A copy with the same strides, gaps included."""
+        low, high = self.span
+        lead = low % _WIDEST_ACCESS
+        memory, address = device.allocate(lead + high - low, zeroed=False)
+        (device if self.device is host else self.device).copy(address + lead, low, high - low)
+        memory.producer = self.memory.producer or self.device
+        return self._replace(memory=memory, bit_address=self.bit_address + 8 * (address + lead - low))
+
+    def to(self, device: Device) -> View:
+        return self if device is self.device else self.copied_to(device)
+
+
+def _position(item: Any, axis: int, size: int) -> int:
+    try:
+        position = operator.index(item)
+    except TypeError:
+        raise IndexError(f"a tensor takes integers, slices, ... and None as indices, not {item!r}") from None
+    if not -size <= position < size:
+        raise IndexError(f"index {position} is out of range for axis {axis}, which has size {size}")
+    return position % size
+
+
+def _code_type(dtype: DType) -> DType:
+    return np.dtype(f"u{dtype.itemsize}")
+
+
+def _shifted(codes: Any, left: int) -> Any:
+    return codes << np.uint8(left) if left >= 0 else codes >> np.uint8(-left)
