@@ -1,0 +1,98 @@
+// Block-scale dequantize: out = round(element * scale * global_scale), multiplied in float32 in that order.
+#include "formats.h"
+#include "walk.h"
+
+namespace hipval {
+
+constexpr int dequantize_threads = 256;
+// Each thread starts this many loads before it uses any, to cover the memory's latency.
+constexpr int runs_per_thread = 4;
+
+// `Length` neighbouring codes, `Width` bits apart, aligned for the widest loads that their size allows.
+template <int Width, int Length> struct Run {
+    static constexpr int bytes = Width * Length / 8;
+    static constexpr int alignment = bytes % 16 ? bytes & -bytes : 16;
+    using Piece = Choose<alignment == 2, u16, u32>;
+    static constexpr int piece_bits = 8 * sizeof(Piece);
+
+    struct alignas(alignment) { Piece at[bytes / sizeof(Piece)]; } pieces;
+
+    static HIPVAL_INLINE Run load(const u8* stream, i64 bit) {
+        return *reinterpret_cast<const Run*>(stream + (bit >> 3));
+    }
+
+    // Other codes may follow in the high bits.
+    HIPVAL_INLINE u32 code(int position) const {
+        const int piece = position * Width / piece_bits, shift = position * Width % piece_bits;
+        const u32 low = pieces.at[piece] >> shift;
+        return shift + Width > piece_bits ? low | u32(pieces.at[piece + 1]) << (piece_bits - shift) : low;
+    }
+};
+
+// One code, which may start anywhere in a byte.
+template <int Width> struct Run<Width, 1> {
+    u32 bits;
+
+    static HIPVAL_INLINE Run load(const u8* stream, i64 bit) {
+        const u8* const first = stream + (bit >> 3);
+        if constexpr (Width >= 8) {
+            return {*reinterpret_cast<const Choose<Width == 32, u32, Choose<Width == 16, u16, u8>>*>(first)};
+        } else {
+            const int shift = bit & 7;
+            return {u32(first[0] | (shift + Width > 8 ? first[1] << 8 : 0)) >> shift};
+        }
+    }
+
+    HIPVAL_INLINE u32 code(int) const { return bits; }
+};
+
+template <class Output, int Length>
+HIPVAL_INLINE void store(typename Output::Code* target, const float (&values)[Length]) {
+    if constexpr (Length == 1) {
+        *target = Output::encode(values[0]);
+    } else {
+        Run<Output::bits, Length> run;
+#pragma unroll
+        for (int word = 0; word < run.bytes / 4; ++word) {
+            if constexpr (Output::bits == 32) run.pieces.at[word] = Output::encode(values[word]);
+            else run.pieces.at[word] = Output::encode_pair(values[2 * word], values[2 * word + 1]);
+        }
+        *reinterpret_cast<decltype(run)*>(target) = run;
+    }
+}
+
+// A work item is a run of `Length` elements with one scale. Source offsets count bits, from `first_bit`.
+template <class Element, int Width, class Scale, class Output, bool NegativeScale, int Length, int Rank, class Index>
+__global__ void __launch_bounds__(dequantize_threads)
+dequantize(const void* __restrict__ elements, int first_bit, const typename Scale::Code* __restrict__ scales,
+           float global_scale, typename Output::Code* __restrict__ out, Walk<Rank> walk) {
+    constexpr Index tile = dequantize_threads * runs_per_thread;
+    const Index count = Index(walk.count);
+    for (Index first = blockIdx.x * tile + threadIdx.x; first < count; first += gridDim.x * tile) {
+        Run<Width, Length> runs[runs_per_thread];
+        u32 scale_codes[runs_per_thread];
+        i64 targets[runs_per_thread];
+#pragma unroll
+        for (int turn = 0; turn < runs_per_thread; ++turn) {
+            // Past the end, read the first item again: a branch here would keep the loads from overlapping.
+            const Index item = first + turn * dequantize_threads;
+            const Offsets at = walk.locate(item < count ? item : first);
+            runs[turn] = Run<Width, Length>::load(static_cast<const u8*>(elements), first_bit + at.source);
+            scale_codes[turn] = scales[at.side];
+            targets[turn] = at.target;
+        }
+#pragma unroll
+        for (int turn = 0; turn < runs_per_thread; ++turn) {
+            float scale = Scale::decode(scale_codes[turn]);
+            // float32's exp2 differs between devices. float64's, rounded, does not.
+            if constexpr (NegativeScale) scale = float(exp2(-double(scale)));
+            float values[Length];
+#pragma unroll
+            for (int position = 0; position < Length; ++position)
+                values[position] = Element::decode(runs[turn].code(position)) * scale * global_scale;
+            if (first + turn * dequantize_threads < count) store<Output>(out + targets[turn], values);
+        }
+    }
+}
+
+}  // namespace hipval

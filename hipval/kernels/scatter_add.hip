@@ -1,0 +1,125 @@
+// y[index[i]] += values[i], for elements and for rows. Both kernels do nothing if `find_bad_index`, which
+// runs before them, has left a mark.
+#include "atomic_add.h"
+#include "walk.h"
+
+namespace hipval {
+
+constexpr int scatter_threads = 512;
+// The neighbouring items that a thread loads at once.
+constexpr int items_per_thread = 4;
+
+template <class Item> struct Strided {
+    const Item* first;
+    i64 stride;
+
+    HIPVAL_INLINE Item operator[](i64 position) const { return first[position * stride]; }
+};
+
+// `y`'s elements lie among the `span` that start `origin` elements before its first.
+template <class Float> struct Target {
+    u16* lowest;
+    i64 origin, span, stride;
+
+    HIPVAL_INLINE void add(i64 index, i64 offset, u16 addend) const {
+        atomics::add<Float>(lowest, origin + index * stride + offset, span, addend);
+    }
+};
+
+// Leaves in `mark` how far from the end the first index outside [0, size) is.
+template <class Key>
+__global__ void __launch_bounds__(scatter_threads)
+find_bad_index(const Key* __restrict__ index, i64 index_stride, i64 count, i64 size, u64* mark) {
+    const Strided<Key> keys = {index, index_stride};
+    u64 furthest = 0;
+#pragma unroll 8
+    for (i64 item = i64(blockIdx.x) * scatter_threads + threadIdx.x; item < count; item += gridDim.x * scatter_threads)
+        if (u64(i64(keys[item])) >= u64(size) && !furthest) furthest = count - item;
+    if (furthest) atomicMax(mark, furthest);
+}
+
+// A block's float32 sums for the first indices to claim a slot. Indices that come often tend to come early,
+// and those are the ones whose atomics would queue up in global memory.
+struct Table {
+    static constexpr int slot_bits = 12, slots = 1 << slot_bits;
+    static constexpr u32 vacant = ~0u;
+    u32 keys[slots];
+    float sums[slots];
+
+    HIPVAL_INLINE void clear() {
+        for (int slot = threadIdx.x; slot < slots; slot += scatter_threads) keys[slot] = vacant, sums[slot] = -0.0f;
+    }
+
+    HIPVAL_INLINE bool add(i64 index, float sum) {
+        if (index >= vacant) return false;
+        // Fibonacci hashing spreads a range of indices evenly, and also multiples of a power of two.
+        const u32 key = u32(index), slot = key * 2654435769u >> (32 - slot_bits);
+        u32 owner = *static_cast<volatile u32*>(keys + slot);
+        if (owner == vacant) owner = atomicCAS(keys + slot, vacant, key);
+        if (owner != vacant && owner != key) return false;
+        atomicAdd(sums + slot, sum);
+        return true;
+    }
+};
+
+template <class Float, class Key>
+__global__ void __launch_bounds__(scatter_threads)
+add_elements(u16* lowest, i64 origin, i64 span, i64 stride, const Key* __restrict__ index, i64 index_stride,
+             const u16* __restrict__ values, i64 values_stride, i64 count, const u64* mark) {
+    if (*mark) return;
+    const Target<Float> target = {lowest, origin, span, stride};
+    const Strided<Key> keys = {index, index_stride};
+    const Strided<u16> codes = {values, values_stride};
+    __shared__ Table table;
+    table.clear();
+    __syncthreads();
+
+    // A thread keeps summing while the index stays the same, which is all that sorted indices need.
+    Key current = -1;
+    float sum = 0;
+    const auto hand_over = [&] {
+        if (current >= 0 && !table.add(current, sum)) target.add(current, 0, Float::encode(sum));
+    };
+    const i64 step = i64(gridDim.x) * scatter_threads * items_per_thread;
+    for (i64 first = (i64(blockIdx.x) * scatter_threads + threadIdx.x) * items_per_thread; first < count; first += step) {
+        Key key[items_per_thread];
+        u16 code[items_per_thread];
+#pragma unroll
+        for (int turn = 0; turn < items_per_thread; ++turn) {
+            const bool exists = first + turn < count;
+            key[turn] = exists ? keys[first + turn] : -1;
+            code[turn] = exists ? codes[first + turn] : 0;
+        }
+#pragma unroll
+        for (int turn = 0; turn < items_per_thread; ++turn) {
+            if (key[turn] != current) hand_over(), current = key[turn], sum = -0.0f;
+            sum += Float::decode(code[turn]);
+        }
+    }
+    hand_over();
+
+    __syncthreads();
+    for (int slot = threadIdx.x; slot < Table::slots; slot += scatter_threads)
+        if (table.keys[slot] != Table::vacant) target.add(table.keys[slot], 0, Float::encode(table.sums[slot]));
+}
+
+// A work item is one element of a row, or if `Length` is 2 an aligned pair.
+template <class Float, class Key, int Length, int Rank, class Index>
+__global__ void __launch_bounds__(scatter_threads)
+add_rows(u16* lowest, i64 origin, i64 span, i64 stride, const Key* __restrict__ index,
+         const u16* __restrict__ values, Walk<Rank> walk, const u64* mark) {
+    if (*mark) return;
+    const Target<Float> target = {lowest, origin, span, stride};
+    for (Index item = Index(blockIdx.x) * scatter_threads + threadIdx.x; item < walk.count; item += gridDim.x * scatter_threads) {
+        const Offsets at = walk.locate(item);
+        const i64 row = index[at.side];
+        if constexpr (Length == 1) {
+            target.add(row, at.target, values[at.source]);
+        } else {
+            u32* const word = reinterpret_cast<u32*>(lowest + origin + row * stride + at.target);
+            atomics::add_pair<Float>(word, *reinterpret_cast<const u32*>(values + at.source));
+        }
+    }
+}
+
+}  // namespace hipval
