@@ -1,0 +1,33 @@
+"""hipval runs HIP kernels through CuPy, and tells whether their output is right."""
+
+from . import ref, tolerance
+from .kernel import Kernel
+from .ops import atomic_add, dequantize, quantize
+from .runtime import CompileError, get_include
+from .tensor import ShallowTensor, Tensor, from_bits, from_packed, random
+from .tracking import Tracked
+from .verdict import Inconclusive, Mismatch, Report, assert_correct, compare
+from .version import __version__
+
+__all__ = [
+    "CompileError",
+    "Inconclusive",
+    "Kernel",
+    "Mismatch",
+    "Report",
+    "ShallowTensor",
+    "Tensor",
+    "Tracked",
+    "__version__",
+    "assert_correct",
+    "atomic_add",
+    "compare",
+    "dequantize",
+    "from_bits",
+    "from_packed",
+    "get_include",
+    "quantize",
+    "random",
+    "ref",
+    "tolerance",
+]

@@ -1,0 +1,6 @@
+"""Judging an output against what was expected."""
+
+from .compare import assert_correct, compare
+from .report import Inconclusive, Mismatch, Report
+
+__all__ = ["Inconclusive", "Mismatch", "Report", "assert_correct", "compare"]
