@@ -14,7 +14,7 @@ import numpy as np
 
 from ..formats import Array, DType
 from .device import ALIGNMENT, Device, Dim3, Launcher, Memory
-from .host_compiler import HostCompiler, find_compiler
+from .host_compiler import DYNAMIC_SHARED_BYTES, HostCompiler, find_compiler
 from .toolchain import Binary, CompileError
 
 
@@ -42,7 +42,7 @@ class _Exposed:
 class Host(Device):
     kind = "host"
     dlpack_device = (1, 0)
-    max_shared_bytes = 256 * 1024  # The size of hipval_dynamic_shared, and more than any GPU has.
+    max_shared_bytes = DYNAMIC_SHARED_BYTES
     max_threads_x = 2**32 - 1  # AMD's limit, so that a grid that passes here also fits there.
 
     def __init__(self) -> None:

@@ -13,12 +13,14 @@ from .headers import headers_digest
 from .source import KERNELS
 from .toolchain import Toolchain, run_tool
 
+#: More than any GPU has.
+DYNAMIC_SHARED_BYTES = 256 * 1024
+
 _FLAGS = [
     "-DHIPVAL_ON_HOST",
     "-march=native",
     "-fPIC",
     "-fvisibility=hidden",
-    "-fdata-sections",
     "-fno-exceptions",
     "-fno-math-errno",
     "-ffp-contract=off",
@@ -28,17 +30,14 @@ _FLAGS = [
     "-w",
 ]
 
+# -fwhole-program drops a file's other kernels. GCC 12 would call an initialiser that `extern __shared__` lacks.
+_FAMILY_FLAGS = {"gcc": ["-fwhole-program", "-fno-extern-tls-init"], "clang": []}
+
 # The scheduler works out which lanes are behind from the addresses that they have passed. For that the
 # code must stay in source order, with every call inlined and nothing duplicated.
 _SOURCE_ORDER = {
     "gcc": ["-Og", "-fno-reorder-blocks", "-fsanitize-coverage=trace-pc"],
-    "clang": [
-        "-O1",
-        "-fsanitize-coverage=bb,no-prune,trace-pc",
-        *("-mllvm", "-inline-threshold=1000000"),
-        *("-mllvm", "-disable-block-placement"),
-        *("-mllvm", "-disable-branch-fold"),
-    ],
+    "clang": ["-O0", "-DHIPVAL_INLINE_EVERYTHING", "-fsanitize-coverage=bb,no-prune,trace-pc"],
 }
 _NEEDS_SOURCE_ORDER = "hipval_meet_active_lanes"
 
@@ -46,9 +45,9 @@ _NEEDS_SOURCE_ORDER = "hipval_meet_active_lanes"
 class HostCompiler(Toolchain):
     def __init__(self, command: tuple[str, ...], wave_size: int) -> None:
         self._command = command
-        self._flags = [*_FLAGS, f"-DHIPVAL_WAVE_SIZE={wave_size}"]
         macros = _predefined_macros(command)
         self._family = "clang" if "__clang__" in macros else "gcc"
+        self._flags = [*_FLAGS, *_FAMILY_FLAGS[self._family], f"-DHIPVAL_WAVE_SIZE={wave_size}"]
         version = re.search(r'#define __VERSION__ "(.*)"', macros)
         # The macros hold the compiler's version and every processor feature that -march=native turns on.
         self._compiler = (command, macros)
@@ -63,12 +62,9 @@ class HostCompiler(Toolchain):
         if _NEEDS_SOURCE_ORDER in undefined:
             run_tool([*compile, *options, *_SOURCE_ORDER[self._family]])
         # An `extern __shared__` array, under any name, is a thread-local that nothing defines.
-        aliases = [
-            f"-Wl,--defsym={symbol}=hipval_dynamic_shared"
-            for symbol, kind in undefined.items()
-            if kind == "TLS"
-        ]
-        run_tool([*self._command, "-shared", objects, "-o", library, "-Wl,--gc-sections", *aliases])
+        shared = file.with_suffix(".s")
+        shared.write_text(_one_array_named([symbol for symbol, kind in undefined.items() if kind == "TLS"]))
+        run_tool([*self._command, "-shared", objects, shared, "-o", library])
         return library.read_bytes(), "hipval_launch_kernel"
 
     def scheduler(self) -> Path:
@@ -103,3 +99,10 @@ def _predefined_macros(command: tuple[str, ...]) -> str:
 def _undefined_symbols(objects: Path) -> dict[str, str]:
     rows = (line.split() for line in run_tool(["readelf", "--syms", "--wide", objects]).splitlines())
     return {row[-1]: row[3] for row in rows if len(row) >= 8 and row[-2] == "UND"}
+
+
+def _one_array_named(symbols: list[str]) -> str:
+    """Assembly that gives all these names to a block's dynamic shared memory."""
+    labels = "".join(f".globl {symbol}\n.hidden {symbol}\n{symbol}:\n" for symbol in symbols)
+    array = f'.section .tbss,"awT",%nobits\n.balign 256\n{labels}.zero {DYNAMIC_SHARED_BYTES}\n'
+    return (array if symbols else "") + '.section .note.GNU-stack,"",%progbits\n'

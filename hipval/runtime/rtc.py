@@ -11,7 +11,7 @@ import re
 import sys
 from pathlib import Path
 
-from .toolchain import Toolchain, run_tool
+from .toolchain import CompileError, Toolchain, run_tool
 
 _WORKER = Path(__file__).with_name("rtc_worker.py")
 
@@ -56,4 +56,16 @@ class Rtc(Toolchain):
         symbol = run_tool(
             [*worker, *paths, f"-I{stand_ins}", *self._flags, *rest], {"LD_LIBRARY_PATH": search}
         )
-        return output.read_bytes(), symbol.split()[-1]
+        code = output.read_bytes()
+        return code, symbol.strip() or _only_instance(code, name)
+
+
+def _only_instance(code: bytes, name: str) -> str:
+    """The symbol of a template kernel, which hiprtc 5 cannot tell if an argument is an alias or a template."""
+    function = name.partition("<")[0].strip().rpartition("::")[2]
+    symbols = set(re.findall(rb"\0(_Z\w*?%d%bI\w+)\.kd(?=\0)" % (len(function), function.encode()), code))
+    if len(symbols) != 1:
+        raise CompileError(
+            f"this hiprtc cannot tell which of {len(symbols)} instances is meant; keep only one"
+        )
+    return symbols.pop().decode()

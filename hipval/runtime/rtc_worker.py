@@ -5,7 +5,7 @@ meets a target that it does not know.
 
     rtc_worker.py LIBRARY PREFIX FILE NAME OUTPUT [OPTION ...]
 
-It writes the code to OUTPUT, and prints the symbol of kernel NAME.
+It writes the code to OUTPUT, and prints the symbol of kernel NAME if the compiler can tell it.
 """
 
 import ctypes
@@ -32,15 +32,13 @@ def compile_file(library: str, prefix: str, file: str, name: str, output: str, *
     expression = name.encode()
     call("AddNameExpression", program, expression)
     arguments = (ctypes.c_char_p * len(options))(*map(os.fsencode, options))
-    symbol = ctypes.c_char_p()
-    status = call("CompileProgram", program, len(options), arguments) or call(
-        "GetLoweredName", program, expression, ctypes.byref(symbol)
-    )
-    if status or not symbol.value:
+    if status := call("CompileProgram", program, len(options), arguments):
         sys.exit(fetch("ProgramLog").rstrip(b"\0").decode(errors="replace") or f"{prefix} error {status}")
     with open(output, "wb") as code:  # noqa: PTH123
         code.write(fetch("CUBIN" if prefix == "nvrtc" else "Code"))
-    print(symbol.value.decode())
+    symbol = ctypes.c_char_p()
+    if call("GetLoweredName", program, expression, ctypes.byref(symbol)) == 0 and symbol.value:
+        print(symbol.value.decode())
 
 
 if __name__ == "__main__":

@@ -6,19 +6,6 @@
 #define __HIP_DEVICE_COMPILE__ 1
 #define HIP_DYNAMIC_SHARED(Type, name) extern __shared__ Type name[];
 
-#define hipThreadIdx_x threadIdx.x
-#define hipThreadIdx_y threadIdx.y
-#define hipThreadIdx_z threadIdx.z
-#define hipBlockIdx_x blockIdx.x
-#define hipBlockIdx_y blockIdx.y
-#define hipBlockIdx_z blockIdx.z
-#define hipBlockDim_x blockDim.x
-#define hipBlockDim_y blockDim.y
-#define hipBlockDim_z blockDim.z
-#define hipGridDim_x gridDim.x
-#define hipGridDim_y gridDim.y
-#define hipGridDim_z gridDim.z
-
 #define unsafeAtomicAdd atomicAdd
 #define safeAtomicAdd atomicAdd
 

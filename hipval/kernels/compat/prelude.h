@@ -14,18 +14,27 @@
 #ifndef HIPVAL_ON_AMD
 #include "hip_extensions.h"
 #endif
+
+#ifndef hipThreadIdx_x
+#define hipThreadIdx_x threadIdx.x
+#define hipThreadIdx_y threadIdx.y
+#define hipThreadIdx_z threadIdx.z
+#define hipBlockIdx_x blockIdx.x
+#define hipBlockIdx_y blockIdx.y
+#define hipBlockIdx_z blockIdx.z
+#define hipBlockDim_x blockDim.x
+#define hipBlockDim_y blockDim.y
+#define hipBlockDim_z blockDim.z
+#define hipGridDim_x gridDim.x
+#define hipGridDim_y gridDim.y
+#define hipGridDim_z gridDim.z
+#endif
 #endif
 
+// Ends the translation unit. It instantiates the kernel, and records its signature.
+#define HIPVAL_SIGNATURE(...) auto hipval_signature = hipval::Signature<decltype(&__VA_ARGS__)>::record();
 #ifdef HIPVAL_ON_HOST
-#define HIPVAL_EXPORT(...)                                                                                     \
-    __attribute__((flatten)) static void hipval_thread(const hipval::host::Launch& hipval_launch,              \
-                                                       const dim3& hipval_block, const dim3& hipval_index) {   \
-        hipval::host::run_thread<&__VA_ARGS__>(hipval_launch, hipval_block, hipval_index);                     \
-    }                                                                                                          \
-    extern "C" __attribute__((visibility("default"))) void hipval_launch_kernel(hipval::host::Launch* hipval_launch) { \
-        hipval_run_grid(hipval_launch, hipval_thread);                                                         \
-    }                                                                                                          \
-    __attribute__((visibility("default"))) auto hipval_signature = hipval::Signature<decltype(&__VA_ARGS__)>::record();
+#include "../host/entry.h"
 #else
-#define HIPVAL_EXPORT(...) __device__ auto hipval_signature = hipval::Signature<decltype(&__VA_ARGS__)>::record();
+#define HIPVAL_EXPORT(...) __device__ HIPVAL_SIGNATURE(__VA_ARGS__)
 #endif

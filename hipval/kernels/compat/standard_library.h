@@ -20,10 +20,11 @@ typedef long intptr_t;
 typedef unsigned long uintptr_t;
 typedef long ptrdiff_t;
 
-#ifndef INFINITY
+#ifdef HIPVAL_ON_CUDA
+#define INFINITY (1.0f / 0.0f)
+#define NAN (0.0f / 0.0f)
+#else
 #define INFINITY __builtin_huge_valf()
-#endif
-#ifndef NAN
 #define NAN __builtin_nanf("")
 #endif
 #ifndef assert

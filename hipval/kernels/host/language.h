@@ -3,6 +3,14 @@
 
 #include "scheduler.h"
 
+// clang keeps source order only if it does not optimise, and then `flatten` reaches just one call deep.
+#ifdef HIPVAL_INLINE_EVERYTHING
+#pragma clang attribute push(__attribute__((always_inline)), apply_to = function)
+#define HIPVAL_END_OF_SOURCE _Pragma("clang attribute pop")
+#else
+#define HIPVAL_END_OF_SOURCE
+#endif
+
 #define __global__
 #define __device__
 #define __host__
@@ -19,11 +27,7 @@
 static thread_local dim3 threadIdx{0, 0, 0}, blockIdx{0, 0, 0}, blockDim, gridDim;
 constexpr int warpSize = HIPVAL_WAVE_SIZE;
 
-// The linker points every `extern __shared__` array here, and drops this if there is none.
-extern "C" {
-alignas(256) thread_local char hipval_dynamic_shared[256 << 10];
-double exp2(double) noexcept;
-}
+extern "C" double exp2(double) noexcept;
 
 namespace hipval::host {
 
@@ -43,25 +47,6 @@ template <class Type, class Change> __forceinline__ Type update(Type* address, C
     do changed = change(old);
     while (!__atomic_compare_exchange(address, &old, &changed, true, __ATOMIC_SEQ_CST, __ATOMIC_RELAXED));
     return old;
-}
-
-template <class... Rest> struct Arguments {
-    template <auto kernel, class... Read> static __forceinline__ void call(const char*, Read... read) { kernel(read...); }
-};
-
-template <class Next, class... Rest> struct Arguments<Next, Rest...> {
-    template <auto kernel, class... Read> static __forceinline__ void call(const char* bytes, Read... read) {
-        alignas(Next) char next[sizeof(Next)];
-        __builtin_memcpy(next, bytes, sizeof next);
-        Arguments<Rest...>::template call<kernel>(bytes + sizeof next, read..., *reinterpret_cast<Next*>(next));
-    }
-};
-
-template <class... Parameters> Arguments<Parameters...> arguments_of(void (*)(Parameters...));
-
-template <auto kernel> __forceinline__ void run_thread(const Launch& launch, const dim3& block, const dim3& thread) {
-    gridDim = launch.grid, blockDim = launch.block, blockIdx = block, threadIdx = thread;
-    decltype(arguments_of(kernel))::template call<kernel>(launch.arguments);
 }
 
 }  // namespace hipval::host

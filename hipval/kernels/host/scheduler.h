@@ -29,12 +29,6 @@ struct Tally {
 
 }  // namespace hipval::host
 
-#if defined(__clang__)
-#define HIPVAL_ONE_CALL_SITE __attribute__((noduplicate, nomerge))
-#else
-#define HIPVAL_ONE_CALL_SITE
-#endif
-
 #pragma GCC visibility push(default)
 extern "C" {
 void hipval_run_grid(hipval::host::Launch*, hipval::host::ThreadBody);
@@ -42,7 +36,7 @@ hipval::host::Tally hipval_barrier(bool vote);
 // Waits for the lanes in `mask` that are still running.
 const hipval::host::Meeting* hipval_meet_lanes(unsigned long long mask, unsigned long long value);
 // Waits for the lanes that a GPU would bring to this call together.
-HIPVAL_ONE_CALL_SITE const hipval::host::Meeting* hipval_meet_active_lanes(unsigned long long value);
+const hipval::host::Meeting* hipval_meet_active_lanes(unsigned long long value);
 void hipval_pause();
 [[noreturn]] void hipval_assert_fail(const char* condition, const char* file, unsigned line, const char* function);
 }
