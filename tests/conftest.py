@@ -1,0 +1,56 @@
+"""Tests run on the device that HIPVAL_DEVICE selects, unless a fixture here says otherwise."""
+
+import importlib.util
+
+import pytest
+from hypothesis import HealthCheck, settings
+from support import require
+
+from hipval.runtime import select_device
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=60,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+def pytest_report_header():
+    return f"hipval device: {select_device().description}"
+
+
+@pytest.fixture
+def device():
+    return select_device().kind
+
+
+@pytest.fixture
+def on_host(monkeypatch):
+    monkeypatch.setenv("HIPVAL_DEVICE", "host")
+
+
+@pytest.fixture
+def cupy(device):
+    if device != "gpu":
+        pytest.skip("needs a GPU")
+    return importlib.import_module("cupy")
+
+
+@pytest.fixture
+def torch():
+    require(importlib.util.find_spec("torch"), "needs PyTorch")
+    return importlib.import_module("torch")
+
+
+@pytest.fixture(params=[32, 64])
+def wave_size(request, device, monkeypatch):
+    """Both sizes on the host, and on a GPU its own."""
+    if device == "host":
+        monkeypatch.setenv("HIPVAL_WAVE_SIZE", str(request.param))
+    elif request.getfixturevalue("cupy").cuda.Device().attributes["WarpSize"] != request.param:
+        pytest.skip(f"this GPU has no waves of {request.param}")
+    return request.param
