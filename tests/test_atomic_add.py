@@ -69,6 +69,17 @@ def test_special_values():
     assert np.signbit(y[:2]).tolist() == [True, False]
 
 
+@pytest.mark.parametrize("path", ["native", "packed"])
+@pytest.mark.parametrize("size", [6, 100_000])
+@pytest.mark.parametrize("row", [(), (3,)])
+def test_a_neighbouring_nan_keeps_its_bits(monkeypatch, path, size, row):
+    monkeypatch.setenv("HIPVAL_ATOMIC_PATH", path)
+    codes = np.zeros((size, *row), np.uint16)
+    codes[3] = 0xFF81
+    hv.atomic_add(codes.view(BF16), [2, 4], np.ones((2, *row), BF16))
+    assert (codes[2:5].T == [0x3F80, 0xFF81, 0x3F80]).all()
+
+
 def test_values_may_be_y_itself():
     y = integers((5000, 2), BF16)
     assert_adds(y, np.arange(5000)[::-1], y)

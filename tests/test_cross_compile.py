@@ -35,7 +35,7 @@ SHIPPED = {
     "MXFP4": dequantize("e2m1", 4, "e8m0", "bf16"),
     "MXFP6, one at a time": dequantize("e3m2", 6, "e4m3", "f16", length=1, rank=3, count=2**33),
     "negative scale": dequantize("e4m3fnuz", 8, "f16", "f32", negative_scale=True, rank=2),
-    "index check": builtin_kernel("scatter_add.hip", "find_bad_index", "hipval::i64"),
+    "index check": builtin_kernel("scatter_add.hip", "inspect", BF16, "hipval::i64"),
     "add elements": builtin_kernel("scatter_add.hip", "add_elements", BF16, "hipval::i64"),
     "add rows": builtin_kernel("scatter_add.hip", "add_rows", F16, "hipval::i32", 2, 2, "hipval::u32"),
     "header, f16": suite_kernel("header_add", "__half", HIPVAL_ATOMIC_PATH="packed"),

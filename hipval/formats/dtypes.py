@@ -12,6 +12,7 @@ from .table import FORMATS, DType, Format
 
 _FORMAT_OF = {format.dtype: format for format in FORMATS.values()}
 _INTEGERS = [np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8)] + [np.dtype(bool)]
+_INTEGER_NAMES = {dtype: dtype.name for dtype in _INTEGERS}  # NumPy takes microseconds to work one out.
 _SUPPORTED = {dtype: dtype for dtype in [*_FORMAT_OF, *_INTEGERS]}
 _BY_NAME = (
     {dtype.name: dtype for dtype in _SUPPORTED}
@@ -44,7 +45,7 @@ def format_of(dtype: DType) -> Format | None:
 
 def dtype_name(dtype: DType) -> str:
     format = format_of(dtype)
-    return format.name if format else dtype.name
+    return format.name if format else _INTEGER_NAMES.get(dtype) or str(dtype)
 
 
 def require_format(dtype: Any, allowed: Collection[str], what: str) -> Format:

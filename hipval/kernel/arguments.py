@@ -31,8 +31,6 @@ def check_pointer(parameter: Parameter, view: Any) -> None:
         raise TypeError(
             f"cannot take an array of {packed}{dtype_name(view.dtype)}, whose elements have {view.bits} bits"
         )
-    if view.bit_address % (8 * view.dtype.alignment) and view.size:
-        raise ValueError(f"needs an array that starts on a multiple of {view.dtype.alignment} bytes")
     if not (parameter.is_const or view.memory.writable):
         raise ValueError("is not const, but the array is read-only; declare it const, or pass a copy")
 

@@ -76,7 +76,7 @@ class Kernel:
         arguments = [array_or_scalar(argument) for argument in args]
         device = device_for([argument for argument in arguments if isinstance(argument, View)])
         blocks, threads, shared_bytes = checked_geometry(device, grid, block, shared_mem)
-        parameters, launch = self._load(device)
+        parameters, launch = self.load(device)
         pointers = self._bind(parameters, arguments)
         views = [arguments[position] for position in pointers]
         written = [arguments[position] for position in pointers if not parameters[position].is_const]
@@ -106,7 +106,8 @@ class Kernel:
                 raise type(error)(f"args[{position}] of {self.source.name} ({parameter}) {error}") from None
         return pointers
 
-    def _load(self, device: Device) -> tuple[tuple[Parameter, ...], Launcher]:
+    def load(self, device: Device) -> tuple[tuple[Parameter, ...], Launcher]:
+        """The parameters and the bare launch function on a device, compiled if need be."""
         toolchain = device.toolchain
         with self._loading:
             if (device, toolchain) not in self._loaded:

@@ -3,50 +3,63 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 import numpy as np
 
+from ..formats import dtype_name
 from ..runtime import Device, host, select_device
 from ..tensor import View
 
 
 def device_for(views: Sequence[View]) -> Device:
     """The GPU that holds any of the arrays, or else the selected device."""
-    if not all(view.memory.kernels_may_use for view in views):
-        raise RuntimeError("a ShallowTensor cannot be given to a kernel on any device; use a Tensor")
-    gpus = {view.device for view in views} - {host}
+    gpus = set()
+    for view in views:
+        if not view.memory.kernels_may_use:
+            raise RuntimeError("a ShallowTensor cannot be given to a kernel on any device; use a Tensor")
+        if view.address % view.dtype.alignment and view.size:
+            raise ValueError(
+                f"an array of {dtype_name(view.dtype)} starts at {view.address:#x}, but a kernel needs a "
+                f"multiple of {view.dtype.alignment} bytes"
+            )
+        if view.memory.device is not host:
+            gpus.add(view.memory.device)
     if len(gpus) > 1:
         names = " and ".join(sorted(gpu.description for gpu in gpus))
         raise ValueError(f"the arrays are on {names}, but must be on one GPU or on the host")
     return gpus.pop() if gpus else select_device()
 
 
-@contextmanager
-def staged(device: Device, views: Sequence[View], written: Sequence[View]) -> Iterator[Sequence[View]]:
+def staged(
+    device: Device, views: Sequence[View], written: Sequence[View]
+) -> AbstractContextManager[Sequence[View]]:
     """`views` on `device`, with their strides. Unless the block raises, `written` are then copied back."""
-    if all(view.device is device for view in views):
-        yield views
-    else:
-        # Arrays that share host memory must share device memory, so overlapping spans travel as one.
-        spans = _merged([view for view in views if view.device is not device])
-        copies = [(span, span.copied_to(device)) for span in spans]
-
-        def on_device(view: View) -> View:
-            if view.device is device:
-                return view
-            span, copy = next(pair for pair in copies if pair[0].address <= view.address <= pair[0].span[1])
-            return view._replace(
-                memory=copy.memory, bit_address=view.bit_address + copy.bit_address - span.bit_address
-            )
-
-        yield [on_device(view) for view in views]
-        for view in written:
-            if view.device is not device:
-                low, high = view.span
-                device.copy(low, on_device(view).span[0], high - low)
     for view in written:
         view.memory.producer = device
+    away = [view for view in views if view.memory.device is not device]
+    return _lent(device, views, written, away) if away else nullcontext(views)
+
+
+@contextmanager
+def _lent(
+    device: Device, views: Sequence[View], written: Sequence[View], away: Sequence[View]
+) -> Iterator[Sequence[View]]:
+    # Arrays that share host memory must share device memory, so overlapping spans travel as one.
+    copies = [(span, span.copied_to(device)) for span in _merged(away)]
+
+    def on_device(view: View) -> View:
+        if view.device is device:
+            return view
+        span, copy = next(pair for pair in copies if pair[0].address <= view.address <= pair[0].span[1])
+        moved_by = copy.bit_address - span.bit_address
+        return view._replace(memory=copy.memory, bit_address=view.bit_address + moved_by)
+
+    yield [on_device(view) for view in views]
+    for view in written:
+        if view.device is not device:
+            low, high = view.span
+            device.copy(low, on_device(view).span[0], high - low)
 
 
 def _merged(views: Sequence[View]) -> list[View]:

@@ -55,17 +55,15 @@ template <class Float> HIPVAL_INLINE u32 add_pair(u32* word, u32 pair) {
     });
 }
 
-template <class Float> HIPVAL_INLINE u16 add_through_word(u16* element, u16 addend) {
+template <class Float> HIPVAL_INLINE u16 add_through_word(u16* element, u16 addend, bool may_hold_nan) {
     // The address picks the half. The index cannot, as the array may start in the middle of a word.
     const u32 is_high = reinterpret_cast<u64>(element) >> 1 & 1;
     const u32 shift = 16 * is_high, neighbour_shift = 16 - shift;
     u32* const word = reinterpret_cast<u32*>(element - is_high);
-    const u32 seen = *word;
     // A packed add would replace the bits of a neighbouring NaN, which guard zones rely on.
-    const float neighbour = Float::decode(seen >> neighbour_shift);
-    if ((path == Path::packed || packs<Float>(word)) && neighbour == neighbour)
+    if ((path == Path::packed || packs<Float>(word)) && !(may_hold_nan && Float::is_nan(*word >> neighbour_shift)))
         return u16(add_pair<Float>(word, u32(addend) << shift | minus_zero << neighbour_shift) >> shift);
-    return u16(swap_in(word, seen, [=](u32 old) {
+    return u16(swap_in(word, *word, [=](u32 old) {
         return (old & 0xFFFFu << neighbour_shift) | u32(sum<Float>(old >> shift, addend)) << shift;
     }) >> shift);
 }
@@ -98,10 +96,10 @@ template <class Float> HIPVAL_INLINE u16 add_under_lock(u16* element, u16 addend
 }
 
 // `atomic_add` on codes, for an index that is known to be in range.
-template <class Float> HIPVAL_INLINE u16 add(u16* array, i64 index, i64 size, u16 addend) {
+template <class Float> HIPVAL_INLINE u16 add(u16* array, i64 index, i64 size, u16 addend, bool may_hold_nan = true) {
     u16* const element = array + index;
     const bool sticks_out = reinterpret_cast<u64>(element) & 2 ? index == 0 : index == size - 1;
-    if (!sticks_out) return add_through_word<Float>(element, addend);
+    if (!sticks_out) return add_through_word<Float>(element, addend, may_hold_nan);
     if constexpr (Float::bits == 16 && path == Path::native && hardware::swaps_16_bits)
         return swap_in(element, *element, [=](u16 old) { return sum<Float>(old, addend); });
     else return add_under_lock<Float>(element, addend);

@@ -4,9 +4,9 @@
 
 namespace hipval {
 
-constexpr int dequantize_threads = 256;
+constexpr int dequantize_threads = 512;
 // Each thread starts this many loads before it uses any, to cover the memory's latency.
-constexpr int runs_per_thread = 4;
+constexpr int runs_per_thread = 2;
 
 // `Length` neighbouring codes, `Width` bits apart, aligned for the widest loads that their size allows.
 template <int Width, int Length> struct Run {

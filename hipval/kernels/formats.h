@@ -38,6 +38,8 @@ template <int ExponentBits, int MantissaBits, int Bias, Specials Special> struct
         }
     }
 
+    static HIPVAL_INLINE bool is_nan(u32 code) { return decode(code) != decode(code); }
+
     // The nearest code, with ties to even.
     static HIPVAL_INLINE Code encode(float value) {
         static_assert(Special == Specials::ieee, "only formats with an infinity can be rounded to");

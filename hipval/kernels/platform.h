@@ -45,6 +45,17 @@ template <class To, class From> HIPVAL_INLINE To bit_cast(From from) {
     return to;
 }
 
+// A load of data that is not needed again, which should not push anything out of the caches.
+template <class Type> HIPVAL_INLINE Type load_once(const Type* address) {
+#if defined(HIPVAL_ON_CUDA)
+    return __ldcs(address);
+#elif defined(HIPVAL_ON_AMD)
+    return __builtin_nontemporal_load(address);
+#else
+    return *address;
+#endif
+}
+
 // The two 16-bit formats that hardware has instructions for.
 enum class Kind16 { f16, bf16 };
 

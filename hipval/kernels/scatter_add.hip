@@ -1,5 +1,5 @@
-// y[index[i]] += values[i], for elements and for rows. Both kernels do nothing if `find_bad_index`, which
-// runs before them, has left a mark.
+// y[index[i]] += values[i], for elements and for rows. `inspect` runs first, and the adding kernels do
+// nothing if it has found a bad index.
 #include "atomic_add.h"
 #include "walk.h"
 
@@ -7,35 +7,49 @@ namespace hipval {
 
 constexpr int scatter_threads = 512;
 // The neighbouring items that a thread loads at once.
-constexpr int items_per_thread = 4;
+constexpr int items_per_thread = 8;
 
 template <class Item> struct Strided {
     const Item* first;
     i64 stride;
 
-    HIPVAL_INLINE Item operator[](i64 position) const { return first[position * stride]; }
+    HIPVAL_INLINE Item operator[](i64 position) const { return load_once(first + position * stride); }
+};
+
+struct Findings {
+    u64 bad_index_from_end;  // Of the first one, or 0.
+    u64 may_hold_nan;
 };
 
 // `y`'s elements lie among the `span` that start `origin` elements before its first.
 template <class Float> struct Target {
     u16* lowest;
     i64 origin, span, stride;
+    bool may_hold_nan;
 
     HIPVAL_INLINE void add(i64 index, i64 offset, u16 addend) const {
-        atomics::add<Float>(lowest, origin + index * stride + offset, span, addend);
+        atomics::add<Float>(lowest, origin + index * stride + offset, span, addend, may_hold_nan);
     }
 };
 
-// Leaves in `mark` how far from the end the first index outside [0, size) is.
-template <class Key>
+// Looks for an index outside [0, size), and for a NaN in y's whole `words`. Without them it assumes one.
+template <class Float, class Key>
 __global__ void __launch_bounds__(scatter_threads)
-find_bad_index(const Key* __restrict__ index, i64 index_stride, i64 count, i64 size, u64* mark) {
+inspect(const Key* __restrict__ index, i64 index_stride, i64 count, i64 size, const u32* __restrict__ words,
+        i64 word_count, Findings* findings) {
     const Strided<Key> keys = {index, index_stride};
-    u64 furthest = 0;
-#pragma unroll 8
-    for (i64 item = i64(blockIdx.x) * scatter_threads + threadIdx.x; item < count; item += gridDim.x * scatter_threads)
-        if (u64(i64(keys[item])) >= u64(size) && !furthest) furthest = count - item;
-    if (furthest) atomicMax(mark, furthest);
+    const i64 first = i64(blockIdx.x) * scatter_threads + threadIdx.x, step = gridDim.x * scatter_threads;
+    u64 from_end = 0;
+#pragma unroll 16
+    for (i64 item = first; item < count; item += step)
+        if (u64(i64(keys[item])) >= u64(size) && !from_end) from_end = count - item;
+    if (from_end) atomicMax(&findings->bad_index_from_end, from_end);
+
+    bool nan = !words && first == 0;
+#pragma unroll 16
+    for (i64 word = first; word < word_count; word += step)
+        nan |= Float::is_nan(words[word]) | Float::is_nan(words[word] >> 16);
+    if (nan) atomicMax(&findings->may_hold_nan, 1ull);
 }
 
 // A block's float32 sums for the first indices to claim a slot. Indices that come often tend to come early,
@@ -65,9 +79,9 @@ struct Table {
 template <class Float, class Key>
 __global__ void __launch_bounds__(scatter_threads)
 add_elements(u16* lowest, i64 origin, i64 span, i64 stride, const Key* __restrict__ index, i64 index_stride,
-             const u16* __restrict__ values, i64 values_stride, i64 count, const u64* mark) {
-    if (*mark) return;
-    const Target<Float> target = {lowest, origin, span, stride};
+             const u16* __restrict__ values, i64 values_stride, i64 count, const Findings* findings) {
+    if (findings->bad_index_from_end) return;
+    const Target<Float> target = {lowest, origin, span, stride, findings->may_hold_nan != 0};
     const Strided<Key> keys = {index, index_stride};
     const Strided<u16> codes = {values, values_stride};
     __shared__ Table table;
@@ -107,9 +121,9 @@ add_elements(u16* lowest, i64 origin, i64 span, i64 stride, const Key* __restric
 template <class Float, class Key, int Length, int Rank, class Index>
 __global__ void __launch_bounds__(scatter_threads)
 add_rows(u16* lowest, i64 origin, i64 span, i64 stride, const Key* __restrict__ index,
-         const u16* __restrict__ values, Walk<Rank> walk, const u64* mark) {
-    if (*mark) return;
-    const Target<Float> target = {lowest, origin, span, stride};
+         const u16* __restrict__ values, Walk<Rank> walk, const Findings* findings) {
+    if (findings->bad_index_from_end) return;
+    const Target<Float> target = {lowest, origin, span, stride, findings->may_hold_nan != 0};
     for (Index item = Index(blockIdx.x) * scatter_threads + threadIdx.x; item < walk.count; item += gridDim.x * scatter_threads) {
         const Offsets at = walk.locate(item);
         const i64 row = index[at.side];

@@ -3,25 +3,26 @@
 from __future__ import annotations
 
 import os
+import struct
 from typing import Any
-
-import numpy as np
 
 from ..formats import Format, dtype_name, require_format
 from ..kernel import Kernel, device_for, staged
-from ..runtime import Device, host
+from ..runtime import Device
 from ..tensor import View, as_view
-from .builtin import apart_from, builtin_kernel, check_writable
+from .builtin import apart_from, builtin_kernel, check_writable, launch
 from .scatter import bad_index, check_scatter
 from .walk import Axis, plan_walk
 
 ATOMIC_PATHS = ("native", "packed", "cas")
 
 # As in scatter_add.hip.
-_THREADS, _ITEMS_PER_THREAD = 512, 4
-# Enough to fill a processor. More blocks would only mean more tables to add up at the end.
-_BLOCKS_PER_PROCESSOR = 4
-_MARK = np.dtype(np.uint64)
+_THREADS, _ITEMS_PER_THREAD = 512, 8
+# Four blocks fill a processor. Each block that merges has a table to add up at the end, and two do best.
+_BLOCKS_PER_PROCESSOR, _MERGING_BLOCKS_PER_PROCESSOR = 4, 2
+# Looking through y for NaNs saves each add a load, which pays unless y is much larger than the work.
+_WORDS_SCANNED_PER_ADD = 2
+_FINDINGS = struct.Struct("<QQ")
 
 
 def atomic_add(y: Any, index: Any, values: Any) -> None:
@@ -45,52 +46,71 @@ def atomic_add(y: Any, index: Any, values: Any) -> None:
         return
 
     with staged(device, [target, keys, addends], [target]) as (target, keys, addends):
-        # The adding kernel reads the mark itself, so both are queued before the one wait for the device.
-        mark = View.allocate(device, (), _MARK, zeroed=True)
-        count, size = keys.size, target.shape[0]
-        find_bad_index = _kernel("find_bad_index", _key_type(keys))
-        find_bad_index(_grid(device, count), _THREADS, (keys, keys.strides[0], count, size, mark))
+        keys, addends = apart_from(target, keys), apart_from(target, addends)
+        _memory, findings = device.allocate(_FINDINGS.size, zeroed=True)
+        _inspect(format, target, keys, addends, findings)
+        # The adding kernel reads the findings itself, so it is queued at once and nobody waits for it.
+        read_findings = device.read_later(findings, _FINDINGS.size)
         if addends.size and target.size:
-            _add(format, target, apart_from(target, keys), apart_from(target, addends), mark)
-        if from_end := int(mark.to(host).read()):
-            raise bad_index(keys, count - from_end, size)
+            _add(format, target, keys, addends, findings)
+        from_end, _ = _FINDINGS.unpack(read_findings())
+        if from_end:
+            raise bad_index(keys, keys.size - from_end, target.shape[0])
 
 
-def _add(format: Format, target: View, keys: View, addends: View, mark: View) -> None:
+def _inspect(format: Format, target: View, keys: View, addends: View, findings: int) -> None:
+    low, high = target.span
+    first_word = -(-low // 4)
+    words = high // 4 - first_word
+    if words > _WORDS_SCANNED_PER_ADD * addends.size:
+        first_word = words = 0
+    grid = _grid(target.device, max(keys.size, words))
+    index = (keys.address, keys.strides[0], keys.size, target.shape[0])
+    launch(
+        _kernel("inspect", format, keys),
+        target.device,
+        grid,
+        _THREADS,
+        *index,
+        4 * first_word,
+        words,
+        findings,
+    )
+
+
+def _add(format: Format, target: View, keys: View, addends: View, findings: int) -> None:
     low, high = target.span
     stride, *row_strides = target.strides
-    lowest = target._replace(bit_address=8 * low, shape=((high - low) // 2,), bit_strides=(16,))
-    where = (lowest, (target.address - low) // 2, lowest.size, stride)
-    types = (format.kernel_type, _key_type(keys))
+    where = (low, (target.address - low) // 2, (high - low) // 2, stride)
     if addends.size == keys.size:
-        inputs = (keys, keys.strides[0], addends, addends.strides[0], keys.size)
-        grid = _grid(target.device, -(-keys.size // _ITEMS_PER_THREAD))
-        _kernel("add_elements", *types)(grid, _THREADS, (*where, *inputs, mark))
-        return
+        kernel = _kernel("add_elements", format, keys)
+        grid = _grid(target.device, -(-keys.size // _ITEMS_PER_THREAD), _MERGING_BLOCKS_PER_PROCESSOR)
+        inputs: tuple[Any, ...] = (
+            keys.address,
+            keys.strides[0],
+            addends.address,
+            addends.strides[0],
+            keys.size,
+        )
+    else:
+        # The index picks the row, so along the first axis the walk itself stays put in y.
+        strides = (addends.strides, (0, *row_strides), (keys.strides[0], *[0] * len(row_strides)))
+        axes = tuple(map(Axis, addends.shape, [1] * len(addends.shape), *strides))
+        in_pairs = target.address % 4 == 0 and addends.address % 4 == 0 and stride % 2 == 0
+        walk = plan_walk(axes, 2 if in_pairs else 1, 1, 2)
+        kernel = _kernel("add_rows", format, keys, walk.length, walk.rank, walk.index_type)
+        grid = _grid(target.device, walk.count)
+        inputs = (keys.address, addends.address, walk.packed)
+    launch(kernel, target.device, grid, _THREADS, *where, *inputs, findings)
 
-    # The index picks the row, so along the first axis the walk itself stays put in y.
-    key_strides = (keys.strides[0], *[0] * len(row_strides))
-    axes = tuple(
-        map(Axis, addends.shape, [1] * len(key_strides), addends.strides, (0, *row_strides), key_strides)
-    )
-    in_pairs = target.address % 4 == 0 and addends.address % 4 == 0 and stride % 2 == 0
-    walk = plan_walk(axes, 2 if in_pairs else 1, 1, 2)
-    add_rows = _kernel("add_rows", *types, walk.length, walk.rank, walk.index_type)
-    add_rows(_grid(target.device, walk.count), _THREADS, (*where, keys, addends, walk.packed, mark))
 
-
-def _kernel(name: str, *template_arguments: object) -> Kernel:
+def _kernel(name: str, format: Format, keys: View, *template_arguments: object) -> Kernel:
     path = os.environ.get("HIPVAL_ATOMIC_PATH") or "native"
     if path not in ATOMIC_PATHS:
         raise ValueError(f"HIPVAL_ATOMIC_PATH is {path!r}, but must be one of {', '.join(ATOMIC_PATHS)}")
-    return builtin_kernel(
-        "scatter_add.hip", name, *template_arguments, defines=(("HIPVAL_ATOMIC_PATH", path),)
-    )
+    types = (format.kernel_type, f"hipval::i{keys.bits}")
+    return builtin_kernel("scatter_add.hip", name, *types, *template_arguments, HIPVAL_ATOMIC_PATH=path)
 
 
-def _key_type(keys: View) -> str:
-    return f"hipval::i{keys.bits}"
-
-
-def _grid(device: Device, threads: int) -> int:
-    return min(-(-threads // _THREADS), device.processors * _BLOCKS_PER_PROCESSOR)
+def _grid(device: Device, threads: int, blocks_per_processor: int = _BLOCKS_PER_PROCESSOR) -> int:
+    return min(-(-threads // _THREADS), device.processors * blocks_per_processor)

@@ -2,19 +2,44 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import cache
+from typing import Any
+
+import numpy as np
 
 from ..kernel import Kernel
-from ..runtime import KERNELS
+from ..runtime import KERNELS, Device, Parameter
 from ..tensor import View
 
 
 @cache
-def builtin_kernel(
-    file: str, name: str, *template_arguments: object, defines: tuple[tuple[str, str], ...] = ()
-) -> Kernel:
+def builtin_kernel(file: str, name: str, *template_arguments: object, **defines: str) -> Kernel:
     instance = f"hipval::{name}<{', '.join(map(str, template_arguments))}>"
-    return Kernel.from_file(KERNELS / file, instance, defines=dict(defines), options=["-DHIPVAL_LEAN"])
+    return Kernel.from_file(KERNELS / file, instance, defines=defines, options=["-DHIPVAL_LEAN"])
+
+
+def launch(kernel: Kernel, device: Device, blocks: int, threads: int, *arguments: Any) -> None:
+    """Launch with addresses on `device` for arrays, and bytes for structs.
+
+    An op has checked its arguments already. Checking them again would take longer than a small kernel does.
+    """
+    parameters, run = kernel.load(device)
+    converted = [
+        convert(argument) for convert, argument in zip(_converters(parameters), arguments, strict=True)
+    ]
+    run((blocks, 1, 1), (threads, 1, 1), converted, 0)
+
+
+@cache
+def _converters(parameters: tuple[Parameter, ...]) -> list[Callable[[Any], Any]]:
+    def record(data: bytes) -> Any:
+        return np.frombuffer(data, f"V{len(data)}")
+
+    return [
+        np.uint64 if each.is_pointer else record if each.dtype is None else each.dtype.type
+        for each in parameters
+    ]
 
 
 def check_writable(view: View, what: str) -> None:

@@ -10,11 +10,11 @@ from ..formats import Format, dtype_name, require_format
 from ..kernel import Kernel, device_for, staged
 from ..tensor import Tensor, View, as_view
 from .blocks import ELEMENT_FORMATS, OUTPUT_FORMATS, SCALE_FORMATS, coded_format, global_factor, scaled_blocks
-from .builtin import apart_from, builtin_kernel, check_writable
+from .builtin import apart_from, builtin_kernel, check_writable, launch
 from .walk import Axis, Walk, plan_walk
 
 # As in dequantize.hip.
-_THREADS, _RUNS_PER_THREAD = 256, 4
+_THREADS, _RUNS_PER_THREAD = 512, 2
 # Eight 16-bit results make one 16-byte store.
 _RUN_LENGTH = 8
 # Keeps a grid within AMD's limit on threads, and a 32-bit loop counter from wrapping.
@@ -49,19 +49,23 @@ def dequantize(
     device = device_for([elements, scales, *given])
     home = elements.device
     with staged(device, [elements, scales, *given], given) as (elements, scales, *moved):
-        target = (
-            moved[0] if moved else View.allocate(device, elements.shape, output_format.dtype, zeroed=False)
-        )
         if moved:
+            (target,) = moved
             elements, scales = apart_from(target, elements), apart_from(target, scales)
+        else:
+            target = View.allocate(device, elements.shape, output_format.dtype, zeroed=False)
         if target.size:
             walk = _walk(elements, scales, target, blocks)
-            kernel = dequantize_kernel(
-                element_format, elements.bits, scale_format, output_format, negative_scale, walk
-            )
+            formats = (element_format, elements.bits, scale_format, output_format)
             grid = min(-(-walk.count // (_THREADS * _RUNS_PER_THREAD)), _MAX_BLOCKS)
-            stream = elements._replace(bit_address=8 * elements.address)
-            kernel(grid, _THREADS, (stream, elements.bit_address % 8, scales, factor, target, walk.packed))
+            arguments = (
+                *divmod(elements.bit_address, 8),
+                scales.address,
+                factor,
+                target.address,
+                walk.packed,
+            )
+            launch(dequantize_kernel(*formats, negative_scale, walk), device, grid, _THREADS, *arguments)
     return out if given else Tensor._of(target.to(home))
 
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import ctypes
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -81,6 +82,20 @@ class Gpu(Device):
                 runtime.memcpyAsync(target, source, size, runtime.memcpyDefault, stream.ptr)
                 stream.synchronize()
 
+    def read_later(self, address: int, size: int) -> Callable[[], bytes]:
+        with self.ordered():
+            # A copy to ordinary host memory would wait here.
+            pinned, arrived = cupy.cuda.alloc_pinned_memory(size), cupy.cuda.Event(disable_timing=True)
+            stream = cupy.cuda.get_current_stream()
+            runtime.memcpyAsync(pinned.ptr, address, size, runtime.memcpyDeviceToHost, stream.ptr)
+            arrived.record(stream)
+
+        def result() -> bytes:
+            arrived.synchronize()
+            return ctypes.string_at(pinned.ptr, size)
+
+        return result
+
     def view(
         self,
         memory: Memory,
@@ -106,27 +121,35 @@ class Gpu(Device):
         """The stream that hipval uses, as `__dlpack__` wants it named."""
         return cupy.cuda.get_current_stream(self.index).ptr or (0 if runtime.is_hip else 1)
 
-    @contextmanager
-    def ordered(self) -> Iterator[None]:
-        # Work goes on CuPy's current stream. PyTorch keeps a current stream of its own, and any array may
-        # be in use there, so if the two differ each is made to wait for the other.
-        previous = runtime.getDevice()
-        if previous != self.index:
+    def ordered(self) -> AbstractContextManager[None]:
+        return _Ordered(self.index)
+
+
+class _Ordered:
+    """Work goes on CuPy's current stream. PyTorch keeps a current stream of its own, and any array may be
+    in use there, so if the two differ each is made to wait for the other.
+    """
+
+    __slots__ = ("index", "ours", "previous", "theirs")
+
+    def __init__(self, index: int) -> None:
+        self.index = index
+
+    def __enter__(self) -> None:
+        self.previous = runtime.getDevice()
+        if self.previous != self.index:
             runtime.setDevice(self.index)
-        ours = cupy.cuda.get_current_stream().ptr
+        self.ours = self.theirs = cupy.cuda.get_current_stream().ptr
         torch = sys.modules.get("torch")
-        theirs = (
-            torch.cuda.current_stream(self.index).cuda_stream
-            if torch and torch.cuda.is_initialized()
-            else ours
-        )
-        try:
-            _wait(ours, theirs)
-            yield
-            _wait(theirs, ours)
-        finally:
-            if previous != self.index:
-                runtime.setDevice(previous)
+        if torch and torch.cuda.is_initialized():
+            # Triton asks this way too. The public torch.cuda.current_stream costs as much as a launch.
+            self.theirs = torch._C._cuda_getCurrentRawStream(self.index)
+            _wait(self.ours, self.theirs)
+
+    def __exit__(self, *_: object) -> None:
+        _wait(self.theirs, self.ours)
+        if self.previous != self.index:
+            runtime.setDevice(self.previous)
 
 
 def _wait(waiting: int, awaited: int) -> None:

@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 from ..formats import Array, DType
@@ -63,6 +64,10 @@ class Device(ABC):
         """Copy bytes between addresses on this device or the host, and wait until they have arrived."""
 
     @abstractmethod
+    def read_later(self, address: int, size: int) -> Callable[[], bytes]:
+        """Queue a read. The result waits for it, but not for work that is queued after it."""
+
+    @abstractmethod
     def view(
         self,
         memory: Memory,
@@ -84,7 +89,8 @@ class Device(ABC):
         """Work queued inside runs after what the caller has queued, and before what it queues next."""
 
 
-def extent(shape: Sequence[int], strides: Sequence[int], item_size: int) -> tuple[int, int]:
+@lru_cache(maxsize=1024)
+def extent(shape: tuple[int, ...], strides: tuple[int, ...], item_size: int) -> tuple[int, int]:
     """The half-open range that a strided array covers, from its first element, in the strides' unit."""
     if 0 in shape:
         return 0, 0

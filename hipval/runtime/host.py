@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache, cached_property
 from typing import Any
@@ -93,6 +93,10 @@ class Host(Device):
 
     def copy(self, target: int, source: int, size: int) -> None:
         ctypes.memmove(target, source, size)
+
+    def read_later(self, address: int, size: int) -> Callable[[], bytes]:
+        data = ctypes.string_at(address, size)
+        return lambda: data
 
     def view(
         self,

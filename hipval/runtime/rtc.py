@@ -15,7 +15,7 @@ from .toolchain import CompileError, Toolchain, run_tool
 
 _WORKER = Path(__file__).with_name("rtc_worker.py")
 
-# Neither compiler can use the system's C++ library. These names all lead to `compat/standard_library.h`.
+# Neither compiler can use the system's C++ library. The prelude stands in for it, and these are left empty.
 _C_HEADERS = ("assert", "float", "limits", "math", "stddef", "stdint", "stdio", "stdlib", "string")
 _STANDARD_HEADERS = [*(f"{name}.h" for name in _C_HEADERS), *(f"c{name}" for name in _C_HEADERS)]
 _STANDARD_HEADERS += ["algorithm", "limits", "type_traits"]
@@ -44,7 +44,7 @@ class Rtc(Toolchain):
         stand_ins = file.parent / "standard"
         stand_ins.mkdir()
         for header in _STANDARD_HEADERS:
-            (stand_ins / header).write_text("#include <compat/standard_library.h>\n")
+            (stand_ins / header).touch()
         if self._prefix == "nvrtc":  # It always optimises, and refuses to be told.
             options = [option for option in options if not re.fullmatch(r"-O\w?", option)]
         paths = [option for option in options if option.startswith("-I")]

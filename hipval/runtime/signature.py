@@ -18,7 +18,7 @@ _COUNT = struct.Struct("<I")
 _RECORD = struct.Struct("<Ic??x")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Parameter:
     """For a pointer, `size` and `kind` describe what it points to."""
 

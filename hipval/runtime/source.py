@@ -66,7 +66,7 @@ class Source:
         # Defines follow the prelude, so that a macro named `size` or `T` cannot break it.
         return "\n".join(
             [
-                "#include <compat/prelude.h>",
+                f'#include "{KERNELS}/compat/prelude.h"',
                 *(f"#define {macro} {value}" for macro, value in self.defines),
                 *(f'#include "{header}"' for header in self.split_options()[1]),
                 f'#line 1 "{_escaped(self.label)}"',

@@ -12,6 +12,8 @@ from ..runtime import Memory, gpu, host
 from .dlpack import split_fp4_pairs, view_of_dlpack
 from .view import View
 
+_FP4 = as_dtype("e2m1")
+
 
 def view_of_foreign(array: Any, what: str) -> View:
     if isinstance(array, np.ndarray):
@@ -58,12 +60,6 @@ def _view_of_torch(tensor: Any, torch: Any, what: str) -> View:
     bits = 8 * dtype.itemsize
     # PyTorch's ROCm build also calls its GPUs "cuda".
     memory = Memory(gpu(tensor.get_device()) if tensor.is_cuda else host, tensor.untyped_storage())
-    view = View(
-        memory,
-        8 * tensor.data_ptr(),
-        tuple(tensor.shape),
-        tuple(bits * step for step in tensor.stride()),
-        dtype,
-        bits,
-    )
-    return split_fp4_pairs(view) if dtype == as_dtype("e2m1") else view
+    bit_strides = tuple([bits * step for step in tensor.stride()])
+    view = View(memory, 8 * tensor.data_ptr(), tuple(tensor.shape), bit_strides, dtype, bits)
+    return split_fp4_pairs(view) if dtype is _FP4 else view

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -62,11 +63,7 @@ class View(NamedTuple):
     @property
     def strides(self) -> tuple[int, ...]:
         """In elements."""
-        if any(
-            step % self.bits and size > 1 for step, size in zip(self.bit_strides, self.shape, strict=True)
-        ):
-            raise ValueError(f"strides of {self.bit_strides} bits are not whole {self.bits}-bit elements")
-        return tuple(step // self.bits for step in self.bit_strides)
+        return _element_strides(self.shape, self.bit_strides, self.bits)
 
     @property
     def span(self) -> tuple[int, int]:
@@ -77,27 +74,13 @@ class View(NamedTuple):
     @property
     def is_dense(self) -> bool:
         """Whether the elements fill their span exactly once, in any order of axes."""
-        covered = self.bits
-        for step, size in self._axes_by_stride():
-            if step != covered:
-                return self.size == 0
-            covered *= size
-        return True
+        low, high = extent(self.shape, self.bit_strides, self.bits)
+        return high - low == self.size * self.bits and not self.may_repeat
 
     @property
     def may_repeat(self) -> bool:
         """Whether two indices may lead to the same element, as in a broadcast array."""
-        covered = self.bits
-        for step, size in self._axes_by_stride():
-            if step < covered:
-                return self.size > 0
-            covered += step * (size - 1)
-        return False
-
-    def _axes_by_stride(self) -> list[tuple[int, int]]:
-        return sorted(
-            (abs(step), size) for step, size in zip(self.bit_strides, self.shape, strict=True) if size > 1
-        )
+        return _may_repeat(self.shape, self.bit_strides, self.bits)
 
     def overlaps(self, other: View) -> bool:
         (low, high), (other_low, other_high) = self.span, other.span
@@ -188,6 +171,23 @@ class View(NamedTuple):
 
     def to(self, device: Device) -> View:
         return self if device is self.device else self.copied_to(device)
+
+
+@lru_cache(maxsize=1024)
+def _element_strides(shape: tuple[int, ...], bit_strides: tuple[int, ...], bits: int) -> tuple[int, ...]:
+    if any(step % bits and size > 1 for step, size in zip(bit_strides, shape, strict=True)):
+        raise ValueError(f"strides of {bit_strides} bits are not whole {bits}-bit elements")
+    return tuple(step // bits for step in bit_strides)
+
+
+@lru_cache(maxsize=1024)
+def _may_repeat(shape: tuple[int, ...], bit_strides: tuple[int, ...], bits: int) -> bool:
+    covered = bits
+    for step, size in sorted(zip(map(abs, bit_strides), shape, strict=True)):
+        if size > 1 and step < covered:
+            return 0 not in shape
+        covered += step * (size - 1)
+    return False
 
 
 def _position(item: Any, axis: int, size: int) -> int:
