@@ -159,3 +159,10 @@ def test_defines_may_have_any_name():
     x = np.zeros(1, np.float32)
     hv.Kernel(source, "fill", defines={"T": "float", "size": 3, "N": 0.5, "ON": True})(1, 1, (x,))
     assert x[0] == 1.5
+
+
+def test_types_that_hiprtc_has_built_in_need_no_header():
+    source = "__global__ void narrow(const __half* x, hip_bfloat16* y) { *y = hip_bfloat16(__half2float(*x)); }"
+    y = hv.Tensor(1, "bf16")
+    hv.Kernel(source, "narrow")(1, 1, (np.float16([3]), y))
+    assert y[0] == 3

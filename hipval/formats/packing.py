@@ -13,9 +13,9 @@ from typing import NamedTuple
 
 
 class Phase(NamedTuple):
-    """One byte's worth of the codes that `index` selects: `code << shift`, cut to eight bits."""
+    """One byte's worth of the codes that `key` selects: `code << shift`, cut to eight bits."""
 
-    index: tuple[slice, ...]
+    key: tuple[slice, ...]
     address: int
     shape: tuple[int, ...]
     byte_strides: tuple[int, ...]

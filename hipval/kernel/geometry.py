@@ -21,11 +21,12 @@ def checked_geometry(device: Device, grid: Any, block: Any, shared_mem: Any) -> 
         )
     if blocks[0] * threads[0] > device.max_threads_x:
         raise ValueError(
-            f"grid {grid} has {blocks[0] * threads[0]} threads along x, but may have at most {device.max_threads_x}"
+            f"grid {grid} has {blocks[0] * threads[0]} threads along x, "
+            f"but may have at most {device.max_threads_x}"
         )
     if not 0 <= shared_mem <= device.max_shared_bytes or shared_mem != int(shared_mem):
         raise ValueError(
-            f"shared_mem is {shared_mem}, but must be 0 to {device.max_shared_bytes} bytes on {device.description}"
+            f"shared_mem is {shared_mem}, but must be 0 to {device.max_shared_bytes} bytes on this device"
         )
     return blocks, threads, int(shared_mem)
 

@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 import numpy as np
 
 from ..formats import dtype_name
-from ..runtime import Device, host, select_device
+from ..runtime import Device, host, record_producer, select_device
 from ..tensor import View
 
 
@@ -36,7 +36,7 @@ def staged(
 ) -> AbstractContextManager[Sequence[View]]:
     """`views` on `device`, with their strides. Unless the block raises, `written` are then copied back."""
     for view in written:
-        view.memory.producer = device
+        record_producer(view.memory, device)
     away = [view for view in views if view.memory.device is not device]
     return _lent(device, views, written, away) if away else nullcontext(views)
 

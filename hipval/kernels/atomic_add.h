@@ -61,11 +61,15 @@ template <class Float> HIPVAL_INLINE u16 add_through_word(u16* element, u16 adde
     const u32 shift = 16 * is_high, neighbour_shift = 16 - shift;
     u32* const word = reinterpret_cast<u32*>(element - is_high);
     // A packed add would replace the bits of a neighbouring NaN, which guard zones rely on.
-    if ((path == Path::packed || packs<Float>(word)) && !(may_hold_nan && Float::is_nan(*word >> neighbour_shift)))
+    if ((path == Path::packed || packs<Float>(word)) &&
+        !(may_hold_nan && Float::is_nan(*word >> neighbour_shift)))
         return u16(add_pair<Float>(word, u32(addend) << shift | minus_zero << neighbour_shift) >> shift);
-    return u16(swap_in(word, *word, [=](u32 old) {
-        return (old & 0xFFFFu << neighbour_shift) | u32(sum<Float>(old >> shift, addend)) << shift;
-    }) >> shift);
+    return u16(swap_in(word, *word,
+                       [=](u32 old) {
+                           return (old & 0xFFFFu << neighbour_shift) | u32(sum<Float>(old >> shift, addend))
+                                                                           << shift;
+                       }) >>
+               shift);
 }
 
 HIPVAL_INLINE u32* lock_of(const u16* element) {
@@ -96,7 +100,8 @@ template <class Float> HIPVAL_INLINE u16 add_under_lock(u16* element, u16 addend
 }
 
 // `atomic_add` on codes, for an index that is known to be in range.
-template <class Float> HIPVAL_INLINE u16 add(u16* array, i64 index, i64 size, u16 addend, bool may_hold_nan = true) {
+template <class Float>
+HIPVAL_INLINE u16 add(u16* array, i64 index, i64 size, u16 addend, bool may_hold_nan = true) {
     u16* const element = array + index;
     const bool sticks_out = reinterpret_cast<u64>(element) & 2 ? index == 0 : index == size - 1;
     if (!sticks_out) return add_through_word<Float>(element, addend, may_hold_nan);
@@ -113,7 +118,8 @@ template <> inline constexpr bool is_float16<unsigned short> = false;
 
 template <class Type, class Value>
 HIPVAL_INLINE Type atomic_add(Type* array, i64 index, i64 size, Value value) {
-    static_assert(atomics::is_float16<Type>, "hipval::atomic_add needs an array of a float16 or bfloat16 type");
+    static_assert(atomics::is_float16<Type>,
+                  "hipval::atomic_add needs an array of a float16 or bfloat16 type");
     if (index < 0 || index >= size) return bit_cast<Type>(u16(0));
     u16* const codes = reinterpret_cast<u16*>(array);
     const u16 addend = bit_cast<u16>(static_cast<Type>(value));

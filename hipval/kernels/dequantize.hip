@@ -15,7 +15,9 @@ template <int Width, int Length> struct Run {
     using Piece = Choose<alignment == 2, u16, u32>;
     static constexpr int piece_bits = 8 * sizeof(Piece);
 
-    struct alignas(alignment) { Piece at[bytes / sizeof(Piece)]; } pieces;
+    struct alignas(alignment) {
+        Piece at[bytes / sizeof(Piece)];
+    } pieces;
 
     static HIPVAL_INLINE Run load(const u8* stream, i64 bit) {
         return *reinterpret_cast<const Run*>(stream + (bit >> 3));
@@ -62,10 +64,12 @@ HIPVAL_INLINE void store(typename Output::Code* target, const float (&values)[Le
 }
 
 // A work item is a run of `Length` elements with one scale. Source offsets count bits, from `first_bit`.
-template <class Element, int Width, class Scale, class Output, bool NegativeScale, int Length, int Rank, class Index>
+template <class Element, int Width, class Scale, class Output, bool NegativeScale, int Length, int Rank,
+          class Index>
 __global__ void __launch_bounds__(dequantize_threads)
-dequantize(const void* __restrict__ elements, int first_bit, const typename Scale::Code* __restrict__ scales,
-           float global_scale, typename Output::Code* __restrict__ out, Walk<Rank> walk) {
+    dequantize(const void* __restrict__ elements, int first_bit,
+               const typename Scale::Code* __restrict__ scales, float global_scale,
+               typename Output::Code* __restrict__ out, Walk<Rank> walk) {
     constexpr Index tile = dequantize_threads * runs_per_thread;
     const Index count = Index(walk.count);
     for (Index first = blockIdx.x * tile + threadIdx.x; first < count; first += gridDim.x * tile) {

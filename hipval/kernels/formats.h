@@ -27,13 +27,15 @@ template <int ExponentBits, int MantissaBits, int Bias, Specials Special> struct
             return hardware::from_f16(u16(code));
         } else {
             // Put each field where float32 has it. One exact multiply then mends the bias, of subnormals too.
-            const u32 fields = u32(i32(code << (32 - bits)) >> (8 - ExponentBits)) & (f32_sign | magnitude_field);
+            const u32 fields =
+                u32(i32(code << (32 - bits)) >> (8 - ExponentBits)) & (f32_sign | magnitude_field);
             const float value = bit_cast<float>(fields) * bit_cast<float>(u32(254 - Bias) << 23);
             if (Special == Specials::ieee && (fields & exponent_field) == exponent_field)
                 return bit_cast<float>(fields | f32_infinity);
             if (Special == Specials::nan_on_top && (fields & magnitude_field) == magnitude_field)
                 return bit_cast<float>(f32_nan);
-            if (Special == Specials::nan_for_minus_zero && fields == f32_sign) return bit_cast<float>(f32_nan);
+            if (Special == Specials::nan_for_minus_zero && fields == f32_sign)
+                return bit_cast<float>(f32_nan);
             return value;
         }
     }

@@ -27,8 +27,12 @@ using u64 = unsigned long long;
 using i32 = int;
 using i64 = long long;
 
-template <bool Condition, class Then, class Else> struct Choice { using type = Then; };
-template <class Then, class Else> struct Choice<false, Then, Else> { using type = Else; };
+template <bool Condition, class Then, class Else> struct Choice {
+    using type = Then;
+};
+template <class Then, class Else> struct Choice<false, Then, Else> {
+    using type = Else;
+};
 template <bool Condition, class Then, class Else> using Choose = typename Choice<Condition, Then, Else>::type;
 
 // A parameter of this type is converted to `Type`, and plays no part in deducing it.
@@ -102,16 +106,23 @@ template <Kind16 Kind> HIPVAL_INLINE u32 add_pair(u32* global_word, u32 pair) {
     const u64 address = __cvta_generic_to_global(global_word);
     u32 old;
     if constexpr (Kind == Kind16::f16)
-        asm volatile("atom.global.add.noftz.f16x2 %0, [%1], %2;" : "=r"(old) : "l"(address), "r"(pair) : "memory");
+        asm volatile("atom.global.add.noftz.f16x2 %0, [%1], %2;"
+                     : "=r"(old)
+                     : "l"(address), "r"(pair)
+                     : "memory");
     else
-        asm volatile("atom.global.add.noftz.bf16x2 %0, [%1], %2;" : "=r"(old) : "l"(address), "r"(pair) : "memory");
+        asm volatile("atom.global.add.noftz.bf16x2 %0, [%1], %2;"
+                     : "=r"(old)
+                     : "l"(address), "r"(pair)
+                     : "memory");
     return old;
 }
 
 #elif defined(HIPVAL_ON_AMD)
 
 // clang declares these builtins for every target, so only the target's name tells.
-#if defined(__gfx940__) || defined(__gfx941__) || defined(__gfx942__) || defined(__gfx950__) || defined(__GFX12__)
+#if defined(__gfx940__) || defined(__gfx941__) || defined(__gfx942__) || defined(__gfx950__) || \
+    defined(__GFX12__)
 #define HIPVAL_ADDS_F16_PAIRS 1
 #define HIPVAL_ADDS_BF16_PAIRS 1
 #elif defined(__gfx90a__)
@@ -125,7 +136,8 @@ template <Kind16 Kind> HIPVAL_INLINE u32 add_pair(u32* global_word, u32 pair) {
 constexpr bool converts_f16 = true;
 constexpr bool converts_pairs = false;
 constexpr bool swaps_16_bits = false;
-template <Kind16 Kind> constexpr bool adds_pairs = Kind == Kind16::f16 ? HIPVAL_ADDS_F16_PAIRS : HIPVAL_ADDS_BF16_PAIRS;
+template <Kind16 Kind> constexpr bool adds_pairs =
+    Kind == Kind16::f16 ? HIPVAL_ADDS_F16_PAIRS : HIPVAL_ADDS_BF16_PAIRS;
 
 HIPVAL_INLINE float from_f16(u16 code) { return bit_cast<_Float16>(code); }
 
@@ -145,7 +157,8 @@ HIPVAL_INLINE bool is_global(const void* address) {
     return !__builtin_amdgcn_is_shared(flat) && !__builtin_amdgcn_is_private(flat);
 }
 
-template <Kind16 Kind> HIPVAL_INLINE u32 add_pair([[maybe_unused]] u32* global_word, [[maybe_unused]] u32 pair) {
+template <Kind16 Kind>
+HIPVAL_INLINE u32 add_pair([[maybe_unused]] u32* global_word, [[maybe_unused]] u32 pair) {
 #if HIPVAL_ADDS_F16_PAIRS
     if constexpr (Kind == Kind16::f16) {
         using Pair = _Float16 __attribute__((ext_vector_type(2)));

@@ -33,10 +33,9 @@ template <class Float> struct Target {
 };
 
 // Looks for an index outside [0, size), and for a NaN in y's whole `words`. Without them it assumes one.
-template <class Float, class Key>
-__global__ void __launch_bounds__(scatter_threads)
-inspect(const Key* __restrict__ index, i64 index_stride, i64 count, i64 size, const u32* __restrict__ words,
-        i64 word_count, Findings* findings) {
+template <class Float, class Key> __global__ void __launch_bounds__(scatter_threads)
+    inspect(const Key* __restrict__ index, i64 index_stride, i64 count, i64 size,
+            const u32* __restrict__ words, i64 word_count, Findings* findings) {
     const Strided<Key> keys = {index, index_stride};
     const i64 first = i64(blockIdx.x) * scatter_threads + threadIdx.x, step = gridDim.x * scatter_threads;
     u64 from_end = 0;
@@ -61,7 +60,8 @@ struct Table {
     float sums[slots];
 
     HIPVAL_INLINE void clear() {
-        for (int slot = threadIdx.x; slot < slots; slot += scatter_threads) keys[slot] = vacant, sums[slot] = -0.0f;
+        for (int slot = threadIdx.x; slot < slots; slot += scatter_threads)
+            keys[slot] = vacant, sums[slot] = -0.0f;
     }
 
     HIPVAL_INLINE bool add(i64 index, float sum) {
@@ -76,10 +76,10 @@ struct Table {
     }
 };
 
-template <class Float, class Key>
-__global__ void __launch_bounds__(scatter_threads)
-add_elements(u16* lowest, i64 origin, i64 span, i64 stride, const Key* __restrict__ index, i64 index_stride,
-             const u16* __restrict__ values, i64 values_stride, i64 count, const Findings* findings) {
+template <class Float, class Key> __global__ void __launch_bounds__(scatter_threads)
+    add_elements(u16* lowest, i64 origin, i64 span, i64 stride, const Key* __restrict__ index,
+                 i64 index_stride, const u16* __restrict__ values, i64 values_stride, i64 count,
+                 const Findings* findings) {
     if (findings->bad_index_from_end) return;
     const Target<Float> target = {lowest, origin, span, stride, findings->may_hold_nan != 0};
     const Strided<Key> keys = {index, index_stride};
@@ -95,7 +95,8 @@ add_elements(u16* lowest, i64 origin, i64 span, i64 stride, const Key* __restric
         if (current >= 0 && !table.add(current, sum)) target.add(current, 0, Float::encode(sum));
     };
     const i64 step = i64(gridDim.x) * scatter_threads * items_per_thread;
-    for (i64 first = (i64(blockIdx.x) * scatter_threads + threadIdx.x) * items_per_thread; first < count; first += step) {
+    for (i64 first = (i64(blockIdx.x) * scatter_threads + threadIdx.x) * items_per_thread; first < count;
+         first += step) {
         Key key[items_per_thread];
         u16 code[items_per_thread];
 #pragma unroll
@@ -114,17 +115,19 @@ add_elements(u16* lowest, i64 origin, i64 span, i64 stride, const Key* __restric
 
     __syncthreads();
     for (int slot = threadIdx.x; slot < Table::slots; slot += scatter_threads)
-        if (table.keys[slot] != Table::vacant) target.add(table.keys[slot], 0, Float::encode(table.sums[slot]));
+        if (table.keys[slot] != Table::vacant)
+            target.add(table.keys[slot], 0, Float::encode(table.sums[slot]));
 }
 
 // A work item is one element of a row, or if `Length` is 2 an aligned pair.
 template <class Float, class Key, int Length, int Rank, class Index>
 __global__ void __launch_bounds__(scatter_threads)
-add_rows(u16* lowest, i64 origin, i64 span, i64 stride, const Key* __restrict__ index,
-         const u16* __restrict__ values, Walk<Rank> walk, const Findings* findings) {
+    add_rows(u16* lowest, i64 origin, i64 span, i64 stride, const Key* __restrict__ index,
+             const u16* __restrict__ values, Walk<Rank> walk, const Findings* findings) {
     if (findings->bad_index_from_end) return;
     const Target<Float> target = {lowest, origin, span, stride, findings->may_hold_nan != 0};
-    for (Index item = Index(blockIdx.x) * scatter_threads + threadIdx.x; item < walk.count; item += gridDim.x * scatter_threads) {
+    for (Index item = Index(blockIdx.x) * scatter_threads + threadIdx.x; item < walk.count;
+         item += gridDim.x * scatter_threads) {
         const Offsets at = walk.locate(item);
         const i64 row = index[at.side];
         if constexpr (Length == 1) {

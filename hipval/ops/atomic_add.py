@@ -99,7 +99,7 @@ def _add(format: Format, target: View, keys: View, addends: View, findings: int)
         in_pairs = target.address % 4 == 0 and addends.address % 4 == 0 and stride % 2 == 0
         walk = plan_walk(axes, 2 if in_pairs else 1, 1, 2)
         kernel = _kernel("add_rows", format, keys, walk.length, walk.rank, walk.index_type)
-        grid = _grid(target.device, walk.count)
+        grid = _grid(target.device, walk.items)
         inputs = (keys.address, addends.address, walk.packed)
     launch(kernel, target.device, grid, _THREADS, *where, *inputs, findings)
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from ..formats import Format, dtype_name, require_format
 from ..kernel import Kernel, device_for, staged
+from ..runtime import record_producer
 from ..tensor import Tensor, View, as_view
 from .blocks import ELEMENT_FORMATS, OUTPUT_FORMATS, SCALE_FORMATS, coded_format, global_factor, scaled_blocks
 from .builtin import apart_from, builtin_kernel, check_writable, launch
@@ -57,7 +58,7 @@ def dequantize(
         if target.size:
             walk = _walk(elements, scales, target, blocks)
             formats = (element_format, elements.bits, scale_format, output_format)
-            grid = min(-(-walk.count // (_THREADS * _RUNS_PER_THREAD)), _MAX_BLOCKS)
+            grid = min(-(-walk.items // (_THREADS * _RUNS_PER_THREAD)), _MAX_BLOCKS)
             arguments = (
                 *divmod(elements.bit_address, 8),
                 scales.address,
@@ -66,7 +67,10 @@ def dequantize(
                 walk.packed,
             )
             launch(dequantize_kernel(*formats, negative_scale, walk), device, grid, _THREADS, *arguments)
-    return out if given else Tensor._of(target.to(home))
+    if given:
+        return out
+    record_producer(target.memory, device)
+    return Tensor._of(target.to(home))
 
 
 def dequantize_kernel(

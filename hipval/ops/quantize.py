@@ -110,8 +110,8 @@ def _scales(largest: Array, element: Format, scale: Format, rule: str) -> Array:
     wanted = np.maximum(ideal(largest, element), scale.min_positive)
     if (round_unbounded(wanted, scale) > scale.max).any():
         raise OverflowError(
-            f"a block of magnitude {largest.max():g} needs the scale {wanted.max():g}, but {scale} holds at most "
-            f"{scale.max:g}; pass a global_scale or a wider scale_dtype"
+            f"a block of magnitude {largest.max():g} needs the scale {wanted.max():g}, "
+            f"but {scale} holds at most {scale.max:g}; pass a global_scale or a wider scale_dtype"
         )
     chosen = np.minimum(round_unbounded(wanted, scale, direction), scale.max)
     return np.where(largest > 0, chosen, scale.min_positive if scale.is_power_of_two else 0)

@@ -11,11 +11,11 @@ def check_scatter(y_shape: tuple[int, ...], index: View, values_shape: tuple[int
         raise ValueError(f"index is {dtype_name(index.dtype)}, but must be int32 or int64")
     if not y_shape or len(index.shape) != 1:
         raise ValueError(
-            f"y needs at least one axis and index exactly one, but their shapes are {y_shape} and {index.shape}"
+            f"y needs at least one axis and index exactly one, but got {y_shape} and {index.shape}"
         )
     if values_shape != (needed := index.shape + y_shape[1:]):
         raise ValueError(
-            f"values has shape {values_shape}, but {index.shape[0]} indices into y of shape {y_shape} need {needed}"
+            f"values has shape {values_shape}, but {index.size} indices into y of {y_shape} need {needed}"
         )
 
 

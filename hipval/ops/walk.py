@@ -26,12 +26,12 @@ class Walk(NamedTuple):
     #: The neighbouring elements that make one work item.
     length: int
     rank: int
-    count: int
+    items: int
     packed: bytes
 
     @property
     def index_type(self) -> str:
-        return "hipval::u32" if self.count < NARROW_INDEX_LIMIT else "hipval::u64"
+        return "hipval::u32" if self.items < NARROW_INDEX_LIMIT else "hipval::u64"
 
 
 @lru_cache(maxsize=256)

@@ -85,8 +85,9 @@ def _heads(q: Any, k: Any, v: Any, layout: str) -> list[Operand]:
         if batch == keys[0] == values[0] and grouped and keys[2] == values[2] and 0 < depth == keys[3]:
             return operands
     raise ValueError(
-        f"q, k and v have shapes {', '.join(str(operand.shape) for operand in given)}, but as {layout} they need one "
-        "B, one D for q and k, one S for k and v, and an H for q that is a multiple of the others"
+        f"q, k and v have shapes {', '.join(str(operand.shape) for operand in given)}, but as {layout} "
+        "they need one B, one D for q and k, one S for k and v, "
+        "and an H for q that is a multiple of the others"
     )
 
 

@@ -2,6 +2,7 @@
 
 from .device import Device, Dim3, Launcher, Memory, extent
 from .host import host
+from .provenance import producer_of, record_producer
 from .selection import DEVICE_CHOICES, gpu, select_device, use_device
 from .signature import Parameter
 from .source import KERNELS, Source, get_include
@@ -23,6 +24,8 @@ __all__ = [
     "get_include",
     "gpu",
     "host",
+    "producer_of",
+    "record_producer",
     "select_device",
     "use_device",
 ]

@@ -49,7 +49,8 @@ def cached(key: object, build: Callable[[Path], tuple[bytes, str]]) -> Entry:
         _publish(record, f"{path.stem} {symbol} end".encode())
     except OSError as error:
         raise RuntimeError(
-            f"cannot write the kernel cache {folder} ({error.strerror}); set HIPVAL_CACHE_DIR to a writable folder"
+            f"cannot write the kernel cache {folder} ({error.strerror}); "
+            "set HIPVAL_CACHE_DIR to a writable folder"
         ) from error
     return Entry(path, code, symbol)
 

@@ -29,8 +29,6 @@ class Memory:
     owner: object
     writable: bool = True
     kernels_may_use: bool = True
-    #: Where the last kernel that could write these bytes ran. A report names it.
-    producer: Device | None = None
 
 
 class Device(ABC):

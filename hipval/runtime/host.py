@@ -35,7 +35,7 @@ class _Exposed:
     """Shows an address to NumPy, which keeps this object, and so the memory, alive."""
 
     def __init__(self, memory: Memory, interface: dict[str, object]) -> None:
-        self.memory = memory
+        self.base = memory.owner
         self.__array_interface__ = interface
 
 

@@ -30,7 +30,8 @@ _FLAGS = [
     "-w",
 ]
 
-# -fwhole-program drops a file's other kernels. GCC 12 would call an initialiser that `extern __shared__` lacks.
+# -fwhole-program drops a file's other kernels. Without the second flag, GCC 12 calls an initialiser
+# that an `extern __shared__` array does not have.
 _FAMILY_FLAGS = {"gcc": ["-fwhole-program", "-fno-extern-tls-init"], "clang": []}
 
 # The scheduler works out which lanes are behind from the addresses that they have passed. For that the
@@ -56,7 +57,7 @@ class HostCompiler(Toolchain):
 
     def build(self, file: Path, name: str, options: list[str]) -> tuple[bytes, str]:
         objects, library = file.with_suffix(".o"), file.with_suffix(".so")
-        compile = [*self._command, *self._flags, "-c", file, "-o", objects]
+        compile = [*self._command, *self._flags, "-c", str(file), "-o", str(objects)]
         run_tool([*compile, "-O3", *options])
         undefined = _undefined_symbols(objects)
         if _NEEDS_SOURCE_ORDER in undefined:
@@ -85,8 +86,9 @@ def find_compiler(chosen: str | None) -> tuple[str, ...]:
     for command in [shlex.split(chosen)] if chosen else [["g++"], ["c++"], ["clang++"]]:
         if program := shutil.which(command[0]):
             return (program, *command[1:])
+    problem = f"CXX={chosen} was not found" if chosen else "none was found"
     raise RuntimeError(
-        f"the host device needs a C++17 compiler, but {f'CXX={chosen} was not' if chosen else 'none was'} found; "
+        f"the host device needs a C++17 compiler, but {problem}; "
         "install one (apt install g++, or dnf install gcc-c++) or point CXX at it"
     )
 

@@ -18,7 +18,7 @@ _WORKER = Path(__file__).with_name("rtc_worker.py")
 # Neither compiler can use the system's C++ library. The prelude stands in for it, and these are left empty.
 _C_HEADERS = ("assert", "float", "limits", "math", "stddef", "stdint", "stdio", "stdlib", "string")
 _STANDARD_HEADERS = [*(f"{name}.h" for name in _C_HEADERS), *(f"c{name}" for name in _C_HEADERS)]
-_STANDARD_HEADERS += ["algorithm", "limits", "type_traits"]
+_STANDARD_HEADERS += ["algorithm", "limits", "type_traits", "utility"]
 
 
 class Rtc(Toolchain):
@@ -50,7 +50,17 @@ class Rtc(Toolchain):
         paths = [option for option in options if option.startswith("-I")]
         rest = [option for option in options if not option.startswith("-I")]
         output = file.with_suffix(".bin")
-        worker = [sys.executable, "-I", "-S", _WORKER, self.library, self._prefix, file, name, output]
+        worker: list[str | Path] = [
+            sys.executable,
+            "-I",
+            "-S",
+            _WORKER,
+            self.library,
+            self._prefix,
+            file,
+            name,
+            output,
+        ]
         # Both compilers load a library of built-ins by name, which lies beside them.
         search = os.pathsep.join(filter(None, [os.environ.get("LD_LIBRARY_PATH"), str(self.library.parent)]))
         symbol = run_tool(
@@ -61,9 +71,9 @@ class Rtc(Toolchain):
 
 
 def _only_instance(code: bytes, name: str) -> str:
-    """The symbol of a template kernel, which hiprtc 5 cannot tell if an argument is an alias or a template."""
+    """The kernel's symbol, which hiprtc 5 tells only for a name that is spelled as it demangles."""
     function = name.partition("<")[0].strip().rpartition("::")[2]
-    symbols = set(re.findall(rb"\0(_Z\w*?%d%bI\w+)\.kd(?=\0)" % (len(function), function.encode()), code))
+    symbols = set(re.findall(rb"\0(_Z\w*?%d%b\w+)\.kd(?=\0)" % (len(function), function.encode()), code))
     if len(symbols) != 1:
         raise CompileError(
             f"this hiprtc cannot tell which of {len(symbols)} instances is meant; keep only one"

@@ -12,6 +12,8 @@ KERNELS = Path(__file__).resolve().parent.parent / "kernels"
 _NAME = re.compile(r"(?:::)?[A-Za-z_][\w:]*(?:\s*<[\w\s:,<>*+\-()]*>)?", re.ASCII)
 _MACRO = re.compile(r"[A-Za-z_]\w*(?:\([\w ,.]*\))?", re.ASCII)
 _PATH_OPTION = re.compile(r"(-I|-isystem|-iquote|--include-path=?|-include|--pre-include=?)(.*)", re.DOTALL)
+_BUILT_IN_TYPES = {"__half": "hip/hip_fp16.h", "hip_bfloat16": "hip/hip_bfloat16.h"}
+_NVIDIA_HEADER = re.compile(r"include\s*[<\"](cuda|mma\.h)")
 
 
 def get_include() -> str:
@@ -52,7 +54,8 @@ class Source:
         Compilers spell the first two differently, and the cache has to follow them.
         """
         folders = [self.path.parent] if self.path else []
-        headers, rest = [], []
+        headers: list[Path] = []
+        rest = []
         options: Iterator[str] = iter(self.options)
         for option in options:
             if match := _PATH_OPTION.fullmatch(option):
@@ -62,11 +65,19 @@ class Source:
                 rest.append(option)
         return folders, headers, rest
 
+    def _implied_headers(self) -> list[str]:
+        """hiprtc knows these types with no header, so kernels that were written for it include none."""
+        text = " ".join([self.text, self.name, *(value for _, value in self.defines)])
+        if _NVIDIA_HEADER.search(text):  # It has a __half of its own.
+            return []
+        return [header for name, header in _BUILT_IN_TYPES.items() if re.search(rf"\b{name}", text)]
+
     def translation_unit(self) -> str:
         # Defines follow the prelude, so that a macro named `size` or `T` cannot break it.
         return "\n".join(
             [
                 f'#include "{KERNELS}/compat/prelude.h"',
+                *(f"#include <{header}>" for header in self._implied_headers()),
                 *(f"#define {macro} {value}" for macro, value in self.defines),
                 *(f'#include "{header}"' for header in self.split_options()[1]),
                 f'#line 1 "{_escaped(self.label)}"',

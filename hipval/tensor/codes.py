@@ -58,14 +58,17 @@ def from_packed(data: Any, dtype: Any, shape: int | Sequence[int]) -> Tensor:
     row_axes = len(shape) - 1 if len(view.shape) > 1 and shape else 0
     rows, row_length = shape[:row_axes], math.prod(shape[row_axes:])
     row_bytes = packed_bytes(row_length, format.bits)
+    # Rows of whole bytes are also one stream, so `data` may group them in fewer axes than `shape` does.
+    regrouped = view.shape[:-1] == shape[: len(view.shape) - 1] or _stream_bytes(view, -1) == row_bytes
+    whole_bytes = row_length * format.bits % 8 == 0
     if view.shape[:row_axes] == rows and _stream_bytes(view, row_axes) == row_bytes:
         bit_strides = view.bit_strides[:row_axes] + dense_strides(shape[row_axes:], format.bits)
-    elif row_length * format.bits % 8 == 0 and _stream_bytes(view, 0) == math.prod(rows) * row_bytes:
-        bit_strides = dense_strides(shape, format.bits)  # Rows of whole bytes are also a single stream.
+    elif regrouped and whole_bytes and _stream_bytes(view, 0) == math.prod(rows) * row_bytes:
+        bit_strides = dense_strides(shape, format.bits)
     else:
         raise ValueError(
-            f"{format} of shape {shape} needs bytes of shape {(*rows, row_bytes)}, contiguous in each row, but "
-            f"data is {dtype_name(view.dtype)} of shape {view.shape} with strides {view.strides}"
+            f"{format} of shape {shape} needs bytes of shape {(*rows, row_bytes)}, each row contiguous, "
+            f"but data is {dtype_name(view.dtype)} of shape {view.shape} with strides {view.strides}"
         )
     return Tensor._of(View(view.memory, view.bit_address, shape, bit_strides, format.dtype, format.bits))
 

@@ -124,7 +124,7 @@ def split_fp4_pairs(pairs: View) -> View:
 
 
 def export(view: View, options: dict[str, Any]) -> object:
-    """A capsule for `view`. NumPy or CuPy exports the bare codes, and the type is then written over theirs."""
+    """A capsule for `view`. NumPy or CuPy exports the bare codes, and we write the type over theirs."""
     lanes = 1
     if view.bits < 8:
         view, lanes = _as_fp4_pairs(view), 2
@@ -150,8 +150,8 @@ def _as_fp4_pairs(view: View) -> View:
     whole_bytes = view.bit_address % 8 == 0 and all(step % 8 == 0 for step in view.bit_strides[:-1])
     if not (view.bits == 4 and whole_bytes and view.bit_strides[-1:] == (4,) and view.shape[-1] % 2 == 0):
         raise BufferError(
-            f"cannot export packed {dtype_name(view.dtype)} of shape {view.shape}: DLPack's consumers take only "
-            "fp4 in rows of whole bytes; use to_packed() or to_bits()"
+            f"cannot export packed {dtype_name(view.dtype)} of shape {view.shape}: DLPack's consumers "
+            "take only fp4 in rows of whole bytes; use to_packed() or to_bits()"
         )
     return view._replace(
         shape=(*view.shape[:-1], view.shape[-1] // 2), bit_strides=(*view.bit_strides[:-1], 8), bits=8

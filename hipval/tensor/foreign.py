@@ -32,7 +32,8 @@ def view_of_foreign(array: Any, what: str) -> View:
     converted = np.asarray(array)
     if converted.dtype.kind in "OSU":
         raise TypeError(
-            f"{what} is a {type(array).__name__}, but must be a Tensor, numbers, or a NumPy, CuPy, PyTorch or DLPack array"
+            f"{what} is a {type(array).__name__}, but must be a Tensor, numbers, "
+            "or a NumPy, CuPy, PyTorch or DLPack array"
         )
     return _checked(view_of_numpy(converted), what)
 

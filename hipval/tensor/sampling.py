@@ -65,7 +65,7 @@ def _integers(
         _checked_range(low, high)
         if not least <= math.ceil(low) <= math.floor(high) <= most:
             raise ValueError(
-                f"low={low} and high={high} must enclose an integer, and lie within {dtype}'s {least} to {most}"
+                f"low={low} and high={high} must enclose an integer, within {dtype}'s {least} to {most}"
             )
         least, most = math.ceil(low), math.floor(high)
     return generator.integers(least, most, shape, dtype, endpoint=True)

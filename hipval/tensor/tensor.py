@@ -88,7 +88,7 @@ class Tensor:
         return self._view.is_dense
 
     def to(self, device: str) -> Tensor:
-        """This tensor if it is on `device` ("host", "gpu" or "auto"), or else a copy with the same strides."""
+        """This tensor if it is on `device` ("host", "gpu" or "auto"), or else a copy with its strides."""
         target = select_device(device)
         return self if target is self._view.device else Tensor._of(self._view.copied_to(target))
 
@@ -119,7 +119,7 @@ class Tensor:
         return self._view.read().view(f"u{self.dtype.itemsize}").copy()
 
     def to_packed(self) -> Array:
-        """A NumPy copy of the bytes, with each row a little-endian bit stream. The inverse of `from_packed`."""
+        """A NumPy copy of the bytes, each row a little-endian bit stream. The inverse of `from_packed`."""
         format = format_of(self.dtype)
         bits = format.bits if format else 8 * self.dtype.itemsize
         rows = np.atleast_1d(self._view.read())

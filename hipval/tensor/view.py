@@ -12,7 +12,7 @@ import numpy as np
 
 from ..formats import Array, DType
 from ..formats.packing import Phase, phases
-from ..runtime import Device, Memory, extent, host
+from ..runtime import Device, Memory, extent, host, producer_of, record_producer
 from .layouts import dense_strides
 
 # A copy keeps its original's address modulo this, so that a kernel meets the same misalignment.
@@ -166,7 +166,8 @@ class View(NamedTuple):
         lead = low % _WIDEST_ACCESS
         memory, address = device.allocate(lead + high - low, zeroed=False)
         (device if self.device is host else self.device).copy(address + lead, low, high - low)
-        memory.producer = self.memory.producer or self.device
+        if producer := producer_of(self.memory):
+            record_producer(memory, producer)
         return self._replace(memory=memory, bit_address=self.bit_address + 8 * (address + lead - low))
 
     def to(self, device: Device) -> View:

@@ -23,7 +23,7 @@ POINTWISE_CLASSES = {
 def pointwise(
     scale: float, class_index: int | str, *, output: Any, input: Any, compute: Any = "float32"
 ) -> float:
-    """For an operation on values up to `scale`. `class_index` is a name in `POINTWISE_CLASSES`, or its position."""
+    """For an operation on values up to `scale`. The class is one of `POINTWISE_CLASSES`, or its index."""
     if not 0 <= scale < math.inf:
         raise ValueError(f"scale is {scale}, but must be a finite magnitude, 0 or more")
     classes: dict[int | str, int] = dict(enumerate(POINTWISE_CLASSES.values()))

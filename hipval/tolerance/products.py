@@ -19,7 +19,8 @@ def matmul(a: Any, b: Any, *, output: Any, input: Any = None, compute: Any = "fl
     left, right = as_view(a, "a"), as_view(b, "b")
     if min(len(left.shape), len(right.shape)) < 2 or left.shape[-1] != right.shape[-2] or not left.shape[-1]:
         raise ValueError(
-            f"a and b have shapes {left.shape} and {right.shape}, but must be [..., M, K] and [..., K, N], K > 0"
+            f"a and b have shapes {left.shape} and {right.shape}, "
+            "but must be [..., M, K] and [..., K, N], K > 0"
         )
     if input is None and left.dtype != right.dtype:
         raise ValueError(

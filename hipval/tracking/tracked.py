@@ -10,7 +10,7 @@ from ..formats import Array, as_dtype, encode
 
 
 class Tracked:
-    """What a reference returns. An output passes if it lies between `low` and `high`, each rounded to its format."""
+    """What a reference returns. An output passes between `low` and `high`, each rounded to its format."""
 
     # Makes NumPy's operators refuse a Tracked, where they would otherwise drop its bound.
     __array_ufunc__ = None

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..formats import Array, decode, dtype_name
+from ..runtime import producer_of
 from ..tensor import as_view
 from ..tracking import Tracked
 from .report import Inconclusive, Mismatch, Report
@@ -61,7 +62,8 @@ def compare(
             else:
                 judgement = within_interval(got, value, *(ends or (value, value)))
             tally.add(positions, got, value, _with_signs(got, judgement) if signed_zeros else judgement)
-    return tally.report((view.memory.producer or view.device).description, dtype_name(view.dtype), rule)
+    producer = producer_of(view.memory)
+    return tally.report(producer.description if producer else "host memory", dtype_name(view.dtype), rule)
 
 
 def assert_correct(actual: Any, expected: Any, *, allow_inconclusive: bool = False, **options: Any) -> Report:
@@ -93,7 +95,7 @@ def _padding(ignore: Any, shape: tuple[int, ...]) -> Array | None:
 
 
 def _chunks(arrays: list[Array], padding: Array | None) -> Iterator[tuple[Array | range, list[Array]]]:
-    """The flat positions and the elements of each array, piece by piece in row-major order, without padding."""
+    """The flat positions and each array's elements, in row-major pieces, without the padding."""
     # The iterator copies plain integers several times faster than ml_dtypes' types.
     operands = [array.view(f"u{array.itemsize}") for array in arrays] + [
         np.array(False) if padding is None else padding

@@ -25,7 +25,7 @@ class Report:
     """The outcome of a comparison. It is true only for a pass."""
 
     verdict: Literal["pass", "fail", "inconclusive"]
-    #: The device on which a hipval kernel wrote the output, or else the one where the output lives.
+    #: The device on which a hipval kernel wrote the output, or else where the output lives.
     device: str
     dtype: str
     shape: tuple[int, ...]
@@ -66,9 +66,9 @@ class Report:
             lines.append("`ignore` leaves no element to judge.")
         else:
             lines.append(
-                f"No element is wrong, but zero would also pass at {self.undecided} of {self.judged}, which hold "
-                f"{self.undecided_share:.0%} of the result's magnitude. For a decisive check use shorter sums, inputs "
-                "that cancel less, or a reference's bound in place of a tolerance."
+                f"No element is wrong, but zero would also pass at {self.undecided} of {self.judged}, "
+                f"which hold {self.undecided_share:.0%} of the result's magnitude. For a decisive check use "
+                "shorter sums, inputs that cancel less, or a reference's bound in place of a tolerance."
             )
         return "\n".join(lines)
 

@@ -28,6 +28,7 @@ class Judgement(NamedTuple):
 def within_interval(actual: Array, value: Array, low: Array, high: Array) -> Judgement:
     """Rounding keeps order, so a result within [low, high] is stored within the rounded ends."""
     nearest = _stored(decode(value), actual.dtype)
+    signed: Array | bool
     if low is value and high is value:
         if _are_integers(actual, value):
             return Judgement(_integer_distance(actual, value) == 0, nearest, nearest, nearest)
@@ -44,6 +45,8 @@ def within_interval(actual: Array, value: Array, low: Array, high: Array) -> Jud
 
     got = decode(actual)
     passes = (least <= got) & (got <= most)
+    if actual.itemsize == 8 and _are_integers(actual):  # Beyond 2^53, `got` itself may have been rounded.
+        passes &= (least < most) | (got.astype(actual.dtype) == actual)
     if (is_nan := np.isnan(got)).any():
         nan_allowed = np.isnan(nearest)
         if _overflows_to_nan(actual.dtype):

@@ -35,8 +35,11 @@ namespace hipval {
 
 template <class Vector> struct VectorOf {};
 
-#define HIPVAL_VECTOR(name, length) \
-    template <> struct VectorOf<name##length> { using type = name##length; using Item = decltype(type::x); };
+#define HIPVAL_VECTOR(name, length)             \
+    template <> struct VectorOf<name##length> { \
+        using type = name##length;              \
+        using Item = decltype(type::x);         \
+    };
 #define HIPVAL_VECTORS(name) HIPVAL_VECTOR(name, 2) HIPVAL_VECTOR(name, 3) HIPVAL_VECTOR(name, 4)
 HIPVAL_VECTORS(int)
 HIPVAL_VECTORS(uint)
@@ -47,29 +50,36 @@ HIPVAL_VECTOR(double, 2)
 
 template <class Vector> using ItemOf = typename VectorOf<Vector>::Item;
 
+template <class Vector> HIPVAL_INLINE ItemOf<Vector>* items(Vector& vector) {
+    return reinterpret_cast<ItemOf<Vector>*>(&vector);
+}
+
 template <class Vector> HIPVAL_INLINE Vector splat(ItemOf<Vector> item) {
     Vector vector;
-    for (unsigned at = 0; at < sizeof vector / sizeof item; ++at) (&vector.x)[at] = item;
+    for (unsigned at = 0; at < sizeof vector / sizeof item; ++at) items(vector)[at] = item;
     return vector;
 }
 
 }  // namespace hipval
 
-#define HIPVAL_VECTOR_OPERATOR(symbol)                                                                           \
-    template <class Vector, class Item = hipval::ItemOf<Vector>>                                                 \
-    HIPVAL_INLINE Vector operator symbol(Vector left, Vector right) {                                            \
-        for (unsigned at = 0; at < sizeof(Vector) / sizeof(Item); ++at) (&left.x)[at] symbol## = (&right.x)[at]; \
-        return left;                                                                                             \
-    }                                                                                                            \
-    template <class Vector> HIPVAL_INLINE Vector operator symbol(Vector left, hipval::ItemOf<Vector> right) {    \
-        return left symbol hipval::splat<Vector>(right);                                                         \
-    }                                                                                                            \
-    template <class Vector> HIPVAL_INLINE Vector operator symbol(hipval::ItemOf<Vector> left, Vector right) {    \
-        return hipval::splat<Vector>(left) symbol right;                                                         \
-    }                                                                                                            \
-    template <class Vector, class Right, class = hipval::ItemOf<Vector>>                                         \
-    HIPVAL_INLINE Vector& operator symbol##=(Vector& left, Right right) {                                        \
-        return left = left symbol right;                                                                         \
+#define HIPVAL_VECTOR_OPERATOR(symbol)                                                \
+    template <class Vector, class Item = hipval::ItemOf<Vector>>                      \
+    HIPVAL_INLINE Vector operator symbol(Vector left, Vector right) {                 \
+        for (unsigned at = 0; at < sizeof(Vector) / sizeof(Item); ++at)               \
+            hipval::items(left)[at] symbol##= hipval::items(right)[at];               \
+        return left;                                                                  \
+    }                                                                                 \
+    template <class Vector>                                                           \
+    HIPVAL_INLINE Vector operator symbol(Vector left, hipval::ItemOf<Vector> right) { \
+        return left symbol hipval::splat<Vector>(right);                              \
+    }                                                                                 \
+    template <class Vector>                                                           \
+    HIPVAL_INLINE Vector operator symbol(hipval::ItemOf<Vector> left, Vector right) { \
+        return hipval::splat<Vector>(left) symbol right;                              \
+    }                                                                                 \
+    template <class Vector, class Right, class = hipval::ItemOf<Vector>>              \
+    HIPVAL_INLINE Vector& operator symbol##=(Vector& left, Right right) {             \
+        return left = left symbol right;                                              \
     }
 HIPVAL_VECTOR_OPERATOR(+)
 HIPVAL_VECTOR_OPERATOR(-)

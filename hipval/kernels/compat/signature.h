@@ -5,12 +5,18 @@
 
 namespace hipval {
 
-template <class Type, bool IsEnum = __is_enum(Type)> struct KindOf { static constexpr char value = 's'; };
+template <class Type, bool IsEnum = __is_enum(Type)> struct KindOf {
+    static constexpr char value = 's';
+};
 template <class Type> struct KindOf<Type, true> : KindOf<__underlying_type(Type)> {};
-template <class Type> struct KindOf<Type*, false> { static constexpr char value = 'u'; };
+template <class Type> struct KindOf<Type*, false> {
+    static constexpr char value = 'u';
+};
 
-#define HIPVAL_KIND(Type, letter) \
-    template <> struct KindOf<Type, false> { static constexpr char value = letter; };
+#define HIPVAL_KIND(Type, letter)             \
+    template <> struct KindOf<Type, false> {  \
+        static constexpr char value = letter; \
+    };
 HIPVAL_KIND(void, 'v')
 HIPVAL_KIND(bool, 'b')
 HIPVAL_KIND(char, 'i')
@@ -50,8 +56,8 @@ struct Parameter {
 };
 
 template <class Type, bool IsPointer = false, bool IsConst = false> struct Describe {
-    static constexpr Parameter value = {sizeof(Choose<KindOf<Type>::value == 'v', char, Type>), KindOf<Type>::value,
-                                        IsPointer, IsConst};
+    static constexpr Parameter value = {sizeof(Choose<KindOf<Type>::value == 'v', char, Type>),
+                                        KindOf<Type>::value, IsPointer, IsConst};
 };
 template <class Type> struct Describe<Type*> : Describe<Type, true> {};
 template <class Type> struct Describe<const Type, true> : Describe<Type, true, true> {};

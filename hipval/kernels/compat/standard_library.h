@@ -27,6 +27,7 @@ typedef long ptrdiff_t;
 #define INFINITY __builtin_huge_valf()
 #define NAN __builtin_nanf("")
 #endif
+#define HUGE_VALF INFINITY
 #ifndef assert
 #define assert(condition) ((condition) ? void() : __builtin_trap())
 #endif
@@ -61,32 +62,63 @@ namespace hipval::standard {
 
 using ::int16_t, ::int32_t, ::int64_t, ::int8_t, ::intptr_t, ::ptrdiff_t, ::size_t;
 using ::uint16_t, ::uint32_t, ::uint64_t, ::uint8_t, ::uintptr_t;
-using ::abs, ::ceil, ::cos, ::erf, ::exp, ::exp2, ::fabs, ::floor, ::fma, ::fmax, ::fmin, ::isfinite, ::isinf, ::isnan;
+using ::abs, ::ceil, ::cos, ::erf, ::exp, ::exp2, ::fabs, ::floor, ::fma, ::fmax, ::fmin, ::isfinite, ::isinf,
+    ::isnan;
 using ::log, ::log2, ::pow, ::rint, ::round, ::sin, ::sqrt, ::tanh;
 
-template <class Type> constexpr __device__ Type min(Type left, Type right) { return right < left ? right : left; }
-template <class Type> constexpr __device__ Type max(Type left, Type right) { return left < right ? right : left; }
+template <class Type> constexpr __device__ Type min(Type left, Type right) {
+    return right < left ? right : left;
+}
+template <class Type> constexpr __device__ Type max(Type left, Type right) {
+    return left < right ? right : left;
+}
 
-template <class Left, class Right> struct is_same { static constexpr bool value = false; };
-template <class Type> struct is_same<Type, Type> { static constexpr bool value = true; };
+template <class Left, class Right> struct is_same {
+    static constexpr bool value = false;
+};
+template <class Type> struct is_same<Type, Type> {
+    static constexpr bool value = true;
+};
 template <class Left, class Right> constexpr bool is_same_v = is_same<Left, Right>::value;
 template <bool Condition, class Then, class Else> using conditional = Choice<Condition, Then, Else>;
 template <bool Condition, class Then, class Else> using conditional_t = Choose<Condition, Then, Else>;
 template <bool Condition, class Type = void> struct enable_if {};
-template <class Type> struct enable_if<true, Type> { using type = Type; };
+template <class Type> struct enable_if<true, Type> {
+    using type = Type;
+};
 template <bool Condition, class Type = void> using enable_if_t = typename enable_if<Condition, Type>::type;
 
+template <class Type, class... Among> struct IsAmong {
+    static constexpr bool value = (is_same_v<const Type, const Among> || ...);
+};
+template <class Type> using is_floating_point = IsAmong<Type, float, double>;
+template <class Type> using is_integral =
+    IsAmong<Type, bool, char, signed char, short, int, long, i64, u8, u16, u32, unsigned long, u64>;
+template <class Type> constexpr bool is_floating_point_v = is_floating_point<Type>::value;
+template <class Type> constexpr bool is_integral_v = is_integral<Type>::value;
+
+template <class Type> __device__ void swap(Type& left, Type& right) {
+    const Type old = left;
+    left = right, right = old;
+}
+
 template <class Type> struct numeric_limits;
-#define HIPVAL_LIMIT(Type, name, value) static constexpr __device__ Type name() { return value; }
-#define HIPVAL_INTEGER_LIMITS(Type, least, most)                                               \
-    template <> struct numeric_limits<Type> {                                                  \
-        HIPVAL_LIMIT(Type, min, least) HIPVAL_LIMIT(Type, lowest, least) HIPVAL_LIMIT(Type, max, most) \
+#define HIPVAL_LIMIT(Type, name, value) \
+    static constexpr __device__ Type name() { return value; }
+#define HIPVAL_INTEGER_LIMITS(Type, least, most) \
+    template <> struct numeric_limits<Type> {    \
+        HIPVAL_LIMIT(Type, min, least)           \
+        HIPVAL_LIMIT(Type, max, most)            \
+        HIPVAL_LIMIT(Type, lowest, least)        \
     };
-#define HIPVAL_FLOAT_LIMITS(Type, PREFIX)                                                      \
-    template <> struct numeric_limits<Type> {                                                  \
-        HIPVAL_LIMIT(Type, min, PREFIX##_MIN) HIPVAL_LIMIT(Type, max, PREFIX##_MAX)            \
-        HIPVAL_LIMIT(Type, lowest, -PREFIX##_MAX) HIPVAL_LIMIT(Type, epsilon, PREFIX##_EPSILON) \
-        HIPVAL_LIMIT(Type, infinity, INFINITY) HIPVAL_LIMIT(Type, quiet_NaN, NAN)              \
+#define HIPVAL_FLOAT_LIMITS(Type, PREFIX)             \
+    template <> struct numeric_limits<Type> {         \
+        HIPVAL_LIMIT(Type, min, PREFIX##_MIN)         \
+        HIPVAL_LIMIT(Type, max, PREFIX##_MAX)         \
+        HIPVAL_LIMIT(Type, lowest, -PREFIX##_MAX)     \
+        HIPVAL_LIMIT(Type, epsilon, PREFIX##_EPSILON) \
+        HIPVAL_LIMIT(Type, infinity, INFINITY)        \
+        HIPVAL_LIMIT(Type, quiet_NaN, NAN)            \
     };
 HIPVAL_INTEGER_LIMITS(int32_t, INT32_MIN, INT32_MAX)
 HIPVAL_INTEGER_LIMITS(uint32_t, 0, UINT32_MAX)

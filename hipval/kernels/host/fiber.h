@@ -28,7 +28,8 @@ using Context = void* [5];
     if (!HIPVAL_SAVE(from)) jump_to(to);
 }
 
-// A fiber lives at the top of its own stack. Stacks are kept for later launches; untouched pages cost nothing.
+// A fiber lives at the top of its own stack. Stacks are kept for later launches; untouched pages cost
+// nothing.
 class Fiber {
 public:
     Context context;
@@ -44,7 +45,8 @@ public:
         if (fiber) return fiber;
 
         constexpr int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK;
-        char* const bottom = static_cast<char*>(mmap(nullptr, stack_bytes, PROT_READ | PROT_WRITE, flags, -1, 0));
+        char* const bottom =
+            static_cast<char*>(mmap(nullptr, stack_bytes, PROT_READ | PROT_WRITE, flags, -1, 0));
         if (bottom == MAP_FAILED) return nullptr;
         mprotect(bottom, guard_bytes, PROT_NONE);
         fiber = reinterpret_cast<Fiber*>(bottom + stack_bytes - stagger - 1024);

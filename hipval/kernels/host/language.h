@@ -39,7 +39,9 @@ struct KeepIndex {
 
 __forceinline__ Tally barrier(bool vote) { return KeepIndex{}, hipval_barrier(vote); }
 
-template <class Type> struct Same { using type = Type; };
+template <class Type> struct Same {
+    using type = Type;
+};
 
 template <class Type, class Change> __forceinline__ Type update(Type* address, Change change) {
     Type old, changed;
@@ -62,26 +64,26 @@ __forceinline__ void __threadfence_system() { __threadfence(); }
 
 __forceinline__ unsigned __umulhi(unsigned left, unsigned right) { return 1ull * left * right >> 32; }
 
-#define HIPVAL_ATOMIC(name, result)                                                                \
-    template <class Type>                                                                          \
-    __forceinline__ Type name(Type* address, typename hipval::host::Same<Type>::type value) {      \
-        return hipval::host::update(address, [=](Type old) { return Type(result); });              \
+#define HIPVAL_ATOMIC(name, result)                                                           \
+    template <class Type>                                                                     \
+    __forceinline__ Type name(Type* address, typename hipval::host::Same<Type>::type value) { \
+        return hipval::host::update(address, [=](Type old) { return Type(result); });         \
     }
 HIPVAL_ATOMIC(atomicAdd, old + value)
 HIPVAL_ATOMIC(atomicSub, old - value)
 HIPVAL_ATOMIC(atomicExch, value)
 HIPVAL_ATOMIC(atomicMin, value < old ? value : old)
 HIPVAL_ATOMIC(atomicMax, value > old ? value : old)
-HIPVAL_ATOMIC(atomicAnd, old & value)
+HIPVAL_ATOMIC(atomicAnd, old& value)
 HIPVAL_ATOMIC(atomicOr, old | value)
 HIPVAL_ATOMIC(atomicXor, old ^ value)
 HIPVAL_ATOMIC(atomicInc, old >= value ? 0 : old + 1)
 HIPVAL_ATOMIC(atomicDec, old == 0 || old > value ? value : old - 1)
 #undef HIPVAL_ATOMIC
 
-template <class Type>
-__forceinline__ Type atomicCAS(Type* address, typename hipval::host::Same<Type>::type expected,
-                               typename hipval::host::Same<Type>::type value) {
+template <class Type> __forceinline__ Type atomicCAS(Type* address,
+                                                     typename hipval::host::Same<Type>::type expected,
+                                                     typename hipval::host::Same<Type>::type value) {
     __atomic_compare_exchange(address, &expected, &value, false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);
     return expected;
 }

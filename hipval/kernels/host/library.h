@@ -6,6 +6,7 @@
 #include <stdint.h>
 #include <stdio.h>
 #include <string.h>
+#include <time.h>
 
 #include "../platform.h"
 
@@ -14,14 +15,14 @@
 // Not a macro for the attribute, because libstdc++ writes __attribute__((__noinline__)).
 #define __noinline__
 
-#define HIPVAL_VECTORS(name, Item)                                                             \
-    struct name##1 { Item x; };                                                                \
-    struct alignas(2 * sizeof(Item)) name##2 { Item x, y; };                                   \
-    struct name##3 { Item x, y, z; };                                                          \
-    struct alignas(sizeof(Item) < 4 ? 4 * sizeof(Item) : 16) name##4 { Item x, y, z, w; };     \
-    inline name##1 make_##name##1(Item x) { return {x}; }                                      \
-    inline name##2 make_##name##2(Item x, Item y) { return {x, y}; }                           \
-    inline name##3 make_##name##3(Item x, Item y, Item z) { return {x, y, z}; }                \
+#define HIPVAL_VECTORS(name, Item)                                                         \
+    struct name##1 { Item x; };                                                            \
+    struct alignas(2 * sizeof(Item)) name##2 { Item x, y; };                               \
+    struct name##3 { Item x, y, z; };                                                      \
+    struct alignas(sizeof(Item) < 4 ? 4 * sizeof(Item) : 16) name##4 { Item x, y, z, w; }; \
+    inline name##1 make_##name##1(Item x) { return {x}; }                                  \
+    inline name##2 make_##name##2(Item x, Item y) { return {x, y}; }                       \
+    inline name##3 make_##name##3(Item x, Item y, Item z) { return {x, y, z}; }            \
     inline name##4 make_##name##4(Item x, Item y, Item z, Item w) { return {x, y, z, w}; }
 HIPVAL_VECTORS(char, signed char)
 HIPVAL_VECTORS(uchar, unsigned char)
@@ -79,7 +80,9 @@ inline long long __double_as_longlong(double value) { return hipval::bit_cast<lo
 inline double __longlong_as_double(long long bits) { return hipval::bit_cast<double>(bits); }
 inline float __int2float_rn(int value) { return float(value); }
 inline float __uint2float_rn(unsigned value) { return float(value); }
-inline int __float2int_rz(float value) { return value != value ? 0 : int(fmin(fmax(value, -0x1p31), 0x1p31 - 1)); }
+inline int __float2int_rz(float value) {
+    return value != value ? 0 : int(fmin(fmax(value, -0x1p31), 0x1p31 - 1));
+}
 inline int __float2int_rn(float value) { return __float2int_rz(rintf(value)); }
 inline int __float2int_rd(float value) { return __float2int_rz(floorf(value)); }
 inline int __float2int_ru(float value) { return __float2int_rz(ceilf(value)); }
@@ -90,8 +93,12 @@ inline int __ffs(int bits) { return __builtin_ffs(bits); }
 inline int __ffsll(long long bits) { return __builtin_ffsll(bits); }
 inline int __clz(int bits) { return bits ? __builtin_clz(bits) : 32; }
 inline int __clzll(long long bits) { return bits ? __builtin_clzll(bits) : 64; }
+inline int __mul24(int left, int right) { return (left << 8 >> 8) * (right << 8 >> 8); }
+inline unsigned __umul24(unsigned left, unsigned right) { return (left & 0xFFFFFF) * (right & 0xFFFFFF); }
 inline int __mulhi(int left, int right) { return 1ll * left * right >> 32; }
-inline unsigned long long __umul64hi(unsigned long long left, unsigned long long right) { return __uint128_t(left) * right >> 64; }
+inline unsigned long long __umul64hi(unsigned long long left, unsigned long long right) {
+    return __uint128_t(left) * right >> 64;
+}
 
 inline unsigned __brev(unsigned bits) {
     unsigned reversed = 0;
@@ -102,8 +109,15 @@ inline unsigned __brev(unsigned bits) {
 inline unsigned __byte_perm(unsigned low, unsigned high, unsigned selector) {
     const unsigned long long bytes = 1ull * high << 32 | low;
     unsigned result = 0;
-    for (int byte = 0; byte < 4; ++byte) result |= (bytes >> 8 * (selector >> 4 * byte & 7) & 0xFF) << 8 * byte;
+    for (int byte = 0; byte < 4; ++byte)
+        result |= (bytes >> 8 * (selector >> 4 * byte & 7) & 0xFF) << 8 * byte;
     return result;
+}
+
+inline long long clock64() {
+    timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1'000'000'000ll + now.tv_nsec;
 }
 
 template <class Type> inline Type __ldg(const Type* address) { return *address; }

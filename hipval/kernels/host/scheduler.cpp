@@ -77,8 +77,8 @@ public:
 
     const Meeting* meet(Mask mask, unsigned long long value) {
         if (const unsigned lane = (running - threads) % launch.wave_size; !(mask >> lane & 1))
-            fail("lane %u is not in its own mask %#llx (waves have %u lanes; see HIPVAL_WAVE_SIZE)", lane, mask,
-                 launch.wave_size);
+            fail("lane %u is not in its own mask %#llx (waves have %u lanes; see HIPVAL_WAVE_SIZE)", lane,
+                 mask, launch.wave_size);
         running->mask = mask;
         running->value = value;
         wait(State::meeting_mask);
@@ -109,8 +109,8 @@ private:
         abandoned = true;
         if (__atomic_exchange_n(&grid.failed, true, __ATOMIC_RELAXED)) return;
         const dim3 block = block_index, thread = running->index;
-        std::snprintf(launch.error, sizeof launch.error, "%s, in block (%u, %u, %u), thread (%u, %u, %u)", cause,
-                      block.x, block.y, block.z, thread.x, thread.y, thread.z);
+        std::snprintf(launch.error, sizeof launch.error, "%s, in block (%u, %u, %u), thread (%u, %u, %u)",
+                      cause, block.x, block.y, block.z, thread.x, thread.y, thread.z);
     }
 
     void run_block() {
@@ -119,7 +119,8 @@ private:
         for (;;) {
             arriving = {};
             for (unsigned first = 0; first < count; first += launch.wave_size)
-                run_wave(threads + first, count - first < launch.wave_size ? count - first : launch.wave_size);
+                run_wave(threads + first,
+                         count - first < launch.wave_size ? count - first : launch.wave_size);
             // As on a GPU, threads that have ended are not waited for.
             if (abandoned || !arriving.arrived) return;
             released = arriving;
@@ -157,7 +158,8 @@ private:
         Mask incomplete = 0;
         for (Mask left = where([](const Thread& lane) { return lane.state == State::meeting_mask; }); left;) {
             const Mask mask = lanes[__builtin_ctzll(left)].mask;
-            const Mask here = where([=](const Thread& lane) { return lane.state == State::meeting_mask && lane.mask == mask; });
+            const Mask here = where(
+                [=](const Thread& lane) { return lane.state == State::meeting_mask && lane.mask == mask; });
             if (here == (mask & alive)) return here;
             incomplete = here;
             left &= ~here;
@@ -168,7 +170,8 @@ private:
         const Thread* last = nullptr;
         for (const Thread* lane = lanes; lane < lanes + width; ++lane)
             if (lane->state == State::meeting_active &&
-                (!last || lane->reach < last->reach || (lane->reach == last->reach && lane->site < last->site)))
+                (!last || lane->reach < last->reach ||
+                 (lane->reach == last->reach && lane->site < last->site)))
                 last = lane;
         // With nobody else to come, go on as AMD's hardware does.
         if (!last) return incomplete;
@@ -176,7 +179,8 @@ private:
         const Address site = last->site, common_reach = last->reach;
         for (Thread* lane = lanes; lane < lanes + width; ++lane)
             if (lane->reach == common_reach) lane->reach = lane->site;
-        return where([=](const Thread& lane) { return lane.state == State::meeting_active && lane.site == site; });
+        return where(
+            [=](const Thread& lane) { return lane.state == State::meeting_active && lane.site == site; });
     }
 
     void resume(Thread* thread) {

@@ -38,6 +38,7 @@ const hipval::host::Meeting* hipval_meet_lanes(unsigned long long mask, unsigned
 // Waits for the lanes that a GPU would bring to this call together.
 const hipval::host::Meeting* hipval_meet_active_lanes(unsigned long long value);
 void hipval_pause();
-[[noreturn]] void hipval_assert_fail(const char* condition, const char* file, unsigned line, const char* function);
+[[noreturn]] void hipval_assert_fail(const char* condition, const char* file, unsigned line,
+                                     const char* function);
 }
 #pragma GCC visibility pop

@@ -17,6 +17,7 @@ HIPVAL_KIND(::__hip_bfloat16, 'B')
 #include "../../half.h"
 
 using __hip_bfloat16 = hipval::Half<hipval::BF16>;
+using __hip_bfloat16_raw = hipval::RawHalf;
 using __hip_bfloat162 = hipval::Half2<hipval::BF16>;
 HIPVAL_CONVERSIONS(bfloat16, __hip_bfloat16, __hip_bfloat162)
 #endif

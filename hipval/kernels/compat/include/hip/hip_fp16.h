@@ -6,6 +6,7 @@
 
 using __half = hipval::Half<hipval::F16>;
 using __half2 = hipval::Half2<hipval::F16>;
+using __half_raw = hipval::RawHalf;
 using half = __half;
 using half2 = __half2;
 HIPVAL_CONVERSIONS(half, __half, __half2)

@@ -1,0 +1,43 @@
+# The targets run in the Python that PYTHON names, as it is. By default that is python3 if it has all that
+# they need, and otherwise .venv, where hipval is installed with the CuPy that fits this machine.
+
+EXTRA := $(shell python3 -I hipval/runtime/machine.py)
+NEEDED := hipval, hypothesis, safetensors, xdist$(if $(EXTRA),; import cupy)
+PYTHON := $(shell python3 -c 'import $(NEEDED)' 2>/dev/null && echo python3 || echo .venv/bin/python)
+COMMA := ,
+INSTALLED := $(if $(filter .venv/%,$(PYTHON)),.venv/installed)
+PYTEST := $(PYTHON) -m pytest -n auto --maxprocesses 8
+
+.PHONY: check test test-full lint bench sanitize
+
+check: $(INSTALLED)
+	$(PYTHON) -m hipval check
+
+test: $(INSTALLED)
+	$(PYTEST)
+
+test-full: $(INSTALLED)
+	$(PYTEST) -m full
+	HIPVAL_DEVICE=host HIPVAL_WAVE_SIZE=32 $(PYTEST) hipval/suite -k atomic
+
+lint: $(INSTALLED)
+	$(if $(INSTALLED),$(PYTHON) -m pip install --quiet --editable '.[lint]')
+	$(PYTHON) -m ruff check .
+	$(PYTHON) -m ruff format --check .
+	$(PYTHON) -m mypy
+
+bench: $(INSTALLED)
+	$(if $(INSTALLED),$(PYTHON) -m pip install --quiet torch)
+	PYTHONPATH=. $(PYTHON) benchmarks/speed.py
+
+# NVIDIA only. Without CuPy's memory pool each array ends where its allocation does, so that an overrun shows.
+sanitize: $(INSTALLED)
+	for tool in memcheck racecheck synccheck; do \
+	    HIPVAL_DEVICE=gpu compute-sanitizer --tool $$tool --error-exitcode 1 --target-processes application-only \
+	        $(PYTHON) -c 'import cupy, pytest; cupy.cuda.set_allocator(None); exit(pytest.main(["-q"]))' || exit; \
+	done
+
+.venv/installed: pyproject.toml
+	python3 -m venv .venv
+	.venv/bin/python -m pip install --quiet --editable '.[test$(if $(EXTRA),$(COMMA)$(EXTRA))]'
+	touch $@

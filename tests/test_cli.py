@@ -1,0 +1,125 @@
+"""`hipval check` and `hipval doctor`, and the proof that broken kernels fail the check."""
+
+import json
+import shutil
+from xml.etree import ElementTree
+
+import pytest
+from support import ROOT, run_python
+
+from hipval.cli import main
+
+HIDE_CUPY = "import sys; sys.modules['cupy'] = None; from hipval.runtime import machine; from hipval.cli import main"
+
+
+def check_broken(tmp_path, file, old, new, *arguments):
+    """Runs the check on a copy of hipval with one change to a kernel."""
+    shutil.copytree(ROOT / "hipval", tmp_path / "hipval")
+    path = tmp_path / "hipval/kernels" / file
+    assert old in path.read_text()
+    path.write_text(path.read_text().replace(old, new))
+    return run_python("-m", "hipval", "check", *arguments, root=tmp_path, HIPVAL_CACHE_DIR=tmp_path / "cache")
+
+
+def test_check_prints_a_table_and_writes_files_for_ci(tmp_path, capsys, device):
+    junit, results = tmp_path / "new/junit.xml", tmp_path / "results.json"
+    assert main(["check", "-k", "rocSPARSE", "--junit", str(junit), "--json", str(results)]) == 0
+    printed = capsys.readouterr()
+    assert f"Device:   {device}" in printed.out
+    assert printed.out.endswith("60 passed, 0 failed\n")
+    assert printed.err == "." * 60 + " 60/60\n"
+    suite = ElementTree.parse(junit).find("testsuite")
+    assert (suite.get("tests"), suite.get("failures"), len(suite.findall("testcase"))) == ("60", "0", 60)
+    stored = json.loads(results.read_text())
+    assert (stored["passed"], len(stored["cases"])) == (True, 60)
+    assert stored["cases"][0]["reports"][0]["device"] == stored["device"]
+
+
+BROKEN = {
+    "a plain += for the atomic": (
+        "atomic_add.h",
+        "    u16* const codes = reinterpret_cast<u16*>(array);",
+        "    return array[index] += value;\n    u16* const codes = nullptr;",
+        "racing blocks",
+    ),
+    "+0 added to the neighbour": ("atomic_add.h", "minus_zero = 0x8000", "minus_zero = 0", "every neighbour: f16, packed"),
+    "a NaN neighbour rewritten": ("atomic_add.h", "may_hold_nan = true", "may_hold_nan = false", "every neighbour: bf16, packed"),
+    "a table that is not added up": ("scatter_add.hip", "slot < Table::slots", "slot < Table::slots - 9", "exact sums: f16, uniform"),
+    "e8m0 code 0 as zero": ("formats.h", "code == 0 ? 1u << 22 : ", "", "code: e2m1 x e8m0 to f32"),
+    "swapped nibbles": ("dequantize.hip", "runs[turn].code(position)", "runs[turn].code(position ^ 1)", "random: MXFP4"),
+    "a dropped last term": ("suite/matmul.hip", "start + x < depth", "start + x < depth - 1", "large: bf16, 130"),
+    "a causal mask off by one": ("suite/attention.hip", "key > query", "key > query + 1", "large: bf16, 257"),
+}
+
+
+@pytest.mark.parametrize("fault", BROKEN)
+def test_a_broken_kernel_fails_the_check(tmp_path, fault):
+    *change, cases = BROKEN[fault]
+    done = check_broken(tmp_path, *change, "-k", cases, "--junit", "junit.xml")
+    assert done.returncode == 1, done.stdout + done.stderr
+    assert "elements are wrong" in done.stdout
+    assert "elements are wrong" in ElementTree.parse(tmp_path / "junit.xml").find(".//failure").text
+
+
+def test_a_kernel_that_does_not_compile_means_the_check_could_not_run(tmp_path):
+    done = check_broken(tmp_path, "suite/matmul.hip", "float sum", "flaot sum", "-k", "large: f32, 130")
+    assert done.returncode == 2
+    assert "matmul.hip" in done.stdout
+
+
+@pytest.mark.parametrize(("arguments", "message"), [(["-k", "nothing such"], "the groups are"), (["--json", "."], "is a folder")])
+def test_bad_options(capsys, arguments, message):
+    assert main(["check", *arguments]) == 2
+    assert message in capsys.readouterr().err
+
+
+def test_a_bad_device_variable(monkeypatch, capsys):
+    monkeypatch.setenv("HIPVAL_DEVICE", "cpu")
+    assert main(["check"]) == 2
+    assert "HIPVAL_DEVICE is 'cpu', but must be one of auto, gpu, host" in capsys.readouterr().err
+
+
+def on_machine(tmp_path, device_files, *arguments, **environment):
+    """Runs a command as if there were no CuPy, and /dev held only these files."""
+    for name in device_files:
+        (tmp_path / name).touch()
+    script = f"{HIDE_CUPY}; machine._DEVICES = machine.Path({str(tmp_path)!r}); sys.exit(main({list(arguments)}))"
+    return run_python("-c", script, **{"HIPVAL_DEVICE": "auto", "ROCM_PATH": tmp_path, **environment})
+
+
+def test_a_gpu_that_was_asked_for_is_never_replaced_by_the_cpu(tmp_path):
+    done = on_machine(tmp_path, [], "check", "--device", "gpu")
+    assert (done.returncode, done.stdout) == (2, "")
+    assert "no GPU was found" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("release", "advice"),
+    [("7.0.1-42", "rocm7 extra: pip install cupy-rocm-7-0"), ("5.7.0", "cupy-rocm-5-0"), ("6.3.3", "no CuPy wheel for rocm6")],
+)
+@pytest.mark.parametrize("command", ["check", "doctor"])
+def test_a_gpu_that_cannot_be_used_is_an_error_with_the_fix(tmp_path, command, release, advice):
+    (tmp_path / ".info").mkdir()
+    (tmp_path / ".info/version").write_text(release)
+    done = on_machine(tmp_path, ["kfd"], command)
+    assert done.returncode == 2
+    for text in ("AMD GPU cannot be used", advice, "--device host"):
+        assert text in done.stdout + done.stderr
+
+
+@pytest.mark.parametrize(("device_files", "environment"), [([], {}), (["nvidia0"], {"CUDA_VISIBLE_DEVICES": ""})])
+def test_with_no_gpu_in_sight_auto_is_the_host(tmp_path, device_files, environment):
+    done = on_machine(tmp_path, device_files, "doctor", **environment)
+    assert done.returncode == 0
+    assert "ran on host" in done.stdout
+
+
+def test_doctor(capsys, device):
+    assert main(["doctor"]) == 0
+    assert f"ran on {device}" in capsys.readouterr().out
+
+
+def test_doctor_says_to_install_a_compiler(monkeypatch, capsys):
+    monkeypatch.setenv("CXX", "no-such-compiler")
+    assert main(["doctor", "--device", "host"]) == 2
+    assert "apt install g++" in capsys.readouterr().out

@@ -1,0 +1,117 @@
+"""`ref.attention` agrees with PyTorch, passes correct kernels and fails broken ones."""
+
+import numpy as np
+import pytest
+from support import cast
+
+import hipval as hv
+
+
+def inputs(dtype, queries=33, keys=70, gain=1):
+    generator = np.random.default_rng(0)
+    shapes = [(2, 4, queries, 16), (2, 2, keys, 16), (2, 2, keys, 8)]
+    return [cast(gain * generator.normal(size=shape), dtype) for shape in shapes]
+
+
+def flash(q, k, v, dtype, *, scale=0.25, lookahead=np.inf, padding=0):
+    """A kernel as FlashAttention's: tiles of keys, base 2, and probabilities rounded for the second product."""
+    q, k, v = cast(q, "f32"), cast(k, "f32").repeat(2, 1), cast(v, "f32").repeat(2, 1)
+    highest, total, result = np.float32(-np.inf), np.float32(0), np.float32(0)
+    for start in range(0, k.shape[2], 16):
+        tile = np.s_[:, :, start : start + 16]
+        scores = q @ k[tile].swapaxes(2, 3) * np.float32(scale * np.log2(np.e))
+        scores[..., start + np.arange(scores.shape[3]) > np.arange(q.shape[2])[:, None] + lookahead] = -np.inf
+        new_highest = np.maximum(highest, scores.max(3, keepdims=True))
+        weights, shrink = np.exp2(scores - new_highest), np.exp2(highest - new_highest)
+        total = total * shrink + weights.sum(3, keepdims=True)
+        result = result * shrink + cast(cast(weights, dtype), "f32") @ v[tile]
+        highest = new_highest
+    return cast(result / (total + padding * np.exp2(-highest) if padding else total), dtype)
+
+
+@pytest.mark.parametrize("dtype", ["f32", "f16", "bf16"])
+@pytest.mark.parametrize("gain", [0.1, 1, 6])
+@pytest.mark.parametrize(("causal", "lookahead"), [(False, np.inf), ("top_left", 0), ("bottom_right", 37)])
+def test_correct_kernels_pass(dtype, gain, causal, lookahead):
+    q, k, v = inputs(dtype, gain=gain)
+    hv.assert_correct(flash(q, k, v, dtype, lookahead=lookahead), hv.ref.attention(q, k, v, causal=causal))
+
+
+@pytest.mark.parametrize("dtype", ["f32", "f16", "bf16"])
+def test_broken_kernels_fail(dtype):
+    q, k, v = inputs(dtype)
+    broken = {
+        "last key dropped": flash(q, k[:, :, :-1], v[:, :, :-1], dtype),
+        "scale 2% too large": flash(q, k, v, dtype, scale=0.255),
+        "padding in the sum": flash(q, k, v, dtype, padding=10),
+        "heads mixed up": flash(q, k[:, ::-1], v, dtype),
+    }
+    expected = hv.ref.attention(q, k, v)
+    assert {name: hv.compare(result, expected).verdict for name, result in broken.items()} == dict.fromkeys(broken, "fail")
+    assert not hv.compare(flash(q, k, v, dtype, lookahead=1), hv.ref.attention(q, k, v, causal="top_left"))
+
+
+def test_float32_may_not_round_its_probabilities():
+    q, k, v = inputs("f32")
+    assert not hv.compare(cast(flash(q, k, v, "f16"), "f32"), hv.ref.attention(q, k, v))
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32", "float16", "bfloat16"])
+@pytest.mark.parametrize("variant", ["plain", "causal", "mask", "bias"])
+def test_against_pytorch(torch, device, dtype, variant):
+    place = "cuda" if device == "gpu" else "cpu"
+    q, k, v = (torch.tensor(array, dtype=getattr(torch, dtype), device=place) for array in inputs("f64", 600, 600))
+    noise = torch.tensor(np.random.default_rng(1).normal(size=(2, 1, 600, 600)), dtype=q.dtype, device=place)
+    ours, theirs = {
+        "plain": ({"scale": 0.4}, {"scale": 0.4}),
+        "causal": ({"causal": True}, {"is_causal": True}),
+        "mask": ({"mask": noise > 0}, {"attn_mask": noise > 0}),
+        "bias": ({"bias": noise}, {"attn_mask": noise}),
+    }[variant]
+    actual = torch.nn.functional.scaled_dot_product_attention(q, k.repeat_interleave(2, 1), v.repeat_interleave(2, 1), **theirs)
+    report = hv.assert_correct(actual, hv.ref.attention(q, k, v, **ours))
+    assert dtype != "float64" or report.blind_spot < 1e-10
+
+
+def test_layouts_give_the_same_numbers():
+    q, k, v = inputs("f16")
+    swapped = hv.ref.attention(*(array.swapaxes(1, 2) for array in (q, k, v)), layout="BSHD")
+    np.testing.assert_allclose(swapped.value.swapaxes(1, 2), hv.ref.attention(q, k, v).value, atol=1e-14)
+
+
+def test_a_query_that_attends_to_nothing_gives_zeros():
+    expected = hv.ref.attention(*inputs("bf16", queries=5, keys=3), causal="bottom_right")
+    assert not expected.value[:, :, :2].any()
+    assert not expected.bound[:, :, :2].any()
+    assert expected.value[:, :, 2:].all()
+
+
+@pytest.mark.parametrize("low", [-1e9, np.finfo(np.float32).min, -np.inf])
+def test_a_very_negative_bias_is_as_tight_as_a_mask(low):
+    q, k, v = inputs("f32")
+    hidden = np.arange(70) >= 50
+    expected = hv.ref.attention(q, k, v, bias=np.where(hidden, np.float32(low), np.float32(0)))
+    assert hv.assert_correct(flash(q, k[:, :, :50], v[:, :, :50], "f32"), expected).blind_spot < 1e-3
+
+
+def test_an_operand_brings_its_error():
+    q, k, v = inputs("f32")
+    actual = flash(1.001 * q, k, v, "f32")
+    assert not hv.compare(actual, hv.ref.attention(q, k, v))
+    assert hv.compare(actual, hv.ref.attention(hv.Tracked.around(cast(q), 0.001 * np.abs(cast(q))), k, v))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"causal": True}, "with 33 queries and 70 keys must be one of .*top_left"),
+        ({"layout": "SBHD"}, "BHSD, BSHD"),
+        ({"layout": "BSHD"}, "q, k and v have shapes"),
+        ({"mask": np.zeros(70)}, "pass an additive mask as bias"),
+        ({"bias": np.zeros(33)}, r"bias has shape \(33,\)"),
+        ({"scale": np.nan}, "scale is nan"),
+    ],
+)
+def test_bad_arguments(options, message):
+    with pytest.raises(ValueError, match=message):
+        hv.ref.attention(*inputs("f32"), **options)
