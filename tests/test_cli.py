@@ -9,7 +9,9 @@ from support import ROOT, run_python
 
 from hipval.cli import main
 
-HIDE_CUPY = "import sys; sys.modules['cupy'] = None; from hipval.runtime import machine; from hipval.cli import main"
+HIDE_CUPY = (
+    "import sys; sys.modules['cupy'] = None; from hipval.runtime import machine; from hipval.cli import main"
+)
 
 
 def check_broken(tmp_path, file, old, new, *arguments):
@@ -32,7 +34,7 @@ def test_check_prints_a_table_and_writes_files_for_ci(tmp_path, capsys, device):
     assert (suite.get("tests"), suite.get("failures"), len(suite.findall("testcase"))) == ("60", "0", 60)
     stored = json.loads(results.read_text())
     assert (stored["passed"], len(stored["cases"])) == (True, 60)
-    assert stored["cases"][0]["reports"][0]["device"] == stored["device"]
+    assert {report["device"] for case in stored["cases"] for report in case["reports"]} == {stored["device"]}
 
 
 BROKEN = {
@@ -42,12 +44,37 @@ BROKEN = {
         "    return array[index] += value;\n    u16* const codes = nullptr;",
         "racing blocks",
     ),
-    "+0 added to the neighbour": ("atomic_add.h", "minus_zero = 0x8000", "minus_zero = 0", "every neighbour: f16, packed"),
-    "a NaN neighbour rewritten": ("atomic_add.h", "may_hold_nan = true", "may_hold_nan = false", "every neighbour: bf16, packed"),
-    "a table that is not added up": ("scatter_add.hip", "slot < Table::slots", "slot < Table::slots - 9", "exact sums: f16, uniform"),
+    "+0 added to the neighbour": (
+        "atomic_add.h",
+        "minus_zero = 0x8000",
+        "minus_zero = 0",
+        "every neighbour: f16, packed",
+    ),
+    "a NaN neighbour rewritten": (
+        "atomic_add.h",
+        "may_hold_nan = true",
+        "may_hold_nan = false",
+        "every neighbour: bf16, packed",
+    ),
+    "a table that is not added up": (
+        "scatter_add.hip",
+        "slot < Table::slots",
+        "slot < Table::slots - 9",
+        "exact sums: f16, uniform",
+    ),
     "e8m0 code 0 as zero": ("formats.h", "code == 0 ? 1u << 22 : ", "", "code: e2m1 x e8m0 to f32"),
-    "swapped nibbles": ("dequantize.hip", "runs[turn].code(position)", "runs[turn].code(position ^ 1)", "random: MXFP4"),
-    "a dropped last term": ("suite/matmul.hip", "start + x < depth", "start + x < depth - 1", "large: bf16, 130"),
+    "swapped nibbles": (
+        "dequantize.hip",
+        "runs[turn].code(position)",
+        "runs[turn].code(position ^ 1)",
+        "random: MXFP4",
+    ),
+    "a dropped last term": (
+        "suite/matmul.hip",
+        "start + x < depth",
+        "start + x < depth - 1",
+        "large: bf16, 130",
+    ),
     "a causal mask off by one": ("suite/attention.hip", "key > query", "key > query + 1", "large: bf16, 257"),
 }
 
@@ -67,7 +94,9 @@ def test_a_kernel_that_does_not_compile_means_the_check_could_not_run(tmp_path):
     assert "matmul.hip" in done.stdout
 
 
-@pytest.mark.parametrize(("arguments", "message"), [(["-k", "nothing such"], "the groups are"), (["--json", "."], "is a folder")])
+@pytest.mark.parametrize(
+    ("arguments", "message"), [(["-k", "nothing such"], "the groups are"), (["--json", "."], "is a folder")]
+)
 def test_bad_options(capsys, arguments, message):
     assert main(["check", *arguments]) == 2
     assert message in capsys.readouterr().err
@@ -83,7 +112,9 @@ def on_machine(tmp_path, device_files, *arguments, **environment):
     """Runs a command as if there were no CuPy, and /dev held only these files."""
     for name in device_files:
         (tmp_path / name).touch()
-    script = f"{HIDE_CUPY}; machine._DEVICES = machine.Path({str(tmp_path)!r}); sys.exit(main({list(arguments)}))"
+    script = (
+        f"{HIDE_CUPY}; machine._DEVICES = machine.Path({str(tmp_path)!r}); sys.exit(main({list(arguments)}))"
+    )
     return run_python("-c", script, **{"HIPVAL_DEVICE": "auto", "ROCM_PATH": tmp_path, **environment})
 
 
@@ -95,7 +126,11 @@ def test_a_gpu_that_was_asked_for_is_never_replaced_by_the_cpu(tmp_path):
 
 @pytest.mark.parametrize(
     ("release", "advice"),
-    [("7.0.1-42", "rocm7 extra: pip install cupy-rocm-7-0"), ("5.7.0", "cupy-rocm-5-0"), ("6.3.3", "no CuPy wheel for rocm6")],
+    [
+        ("7.0.1-42", "rocm7 extra: pip install cupy-rocm-7-0"),
+        ("5.7.0", "cupy-rocm-5-0"),
+        ("6.3.3", "no CuPy wheel for rocm6"),
+    ],
 )
 @pytest.mark.parametrize("command", ["check", "doctor"])
 def test_a_gpu_that_cannot_be_used_is_an_error_with_the_fix(tmp_path, command, release, advice):
@@ -107,7 +142,9 @@ def test_a_gpu_that_cannot_be_used_is_an_error_with_the_fix(tmp_path, command, r
         assert text in done.stdout + done.stderr
 
 
-@pytest.mark.parametrize(("device_files", "environment"), [([], {}), (["nvidia0"], {"CUDA_VISIBLE_DEVICES": ""})])
+@pytest.mark.parametrize(
+    ("device_files", "environment"), [([], {}), (["nvidia0"], {"CUDA_VISIBLE_DEVICES": ""})]
+)
 def test_with_no_gpu_in_sight_auto_is_the_host(tmp_path, device_files, environment):
     done = on_machine(tmp_path, device_files, "doctor", **environment)
     assert done.returncode == 0

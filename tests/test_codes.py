@@ -90,14 +90,21 @@ def test_words_blocks_and_padded_rows_as_data():
     for form in (
         data.view(np.int32),
         data.reshape(4, 2, 16),
-        data.reshape(8, 16),
         np.pad(data, ((0, 0), (0, 9)))[:, :32],
     ):
         np.testing.assert_array_equal(hv.from_packed(form, "e2m1", (4, 64)).to_bits(), codes)
+    for shape in ((2, 2, 64), (4, 2, 32)):
+        np.testing.assert_array_equal(hv.from_packed(data, "e2m1", shape).to_bits(), codes.reshape(shape))
 
 
 @pytest.mark.parametrize(
-    "data", [np.zeros((4, 9), np.uint8), np.zeros(31, np.uint8), np.zeros((8, 4), np.uint8).T]
+    "data",
+    [
+        np.zeros((4, 9), np.uint8),
+        np.zeros(31, np.uint8),
+        np.zeros((8, 4), np.uint8),
+        np.zeros((8, 4), np.uint8).T,
+    ],
 )
 def test_data_that_does_not_fit_the_shape(data):
     with pytest.raises(ValueError, match=r"e2m1 of shape \(4, 16\) needs bytes of shape"):

@@ -16,7 +16,9 @@ def around(value, bound):
 
 def passing(values, dtype, expected, **options):
     """Those of `values` that pass as a one-element output."""
-    return [value for value in values if hv.compare(cast([value], dtype), expected, **options).verdict != "fail"]
+    return [
+        value for value in values if hv.compare(cast([value], dtype), expected, **options).verdict != "fail"
+    ]
 
 
 def test_a_plain_array_is_rounded_once_and_must_then_match():
@@ -97,7 +99,9 @@ def test_ignore():
     actual[:, 90:], padding[:, 90:] = NAN, True
     assert hv.compare(actual, np.zeros(actual.shape), ignore=padding).judged == 27_000
     actual[250, 89] = 1
-    assert [failure.at for failure in hv.compare(actual, np.zeros(actual.shape), ignore=padding).worst] == [(250, 89)]
+    assert [failure.at for failure in hv.compare(actual, np.zeros(actual.shape), ignore=padding).worst] == [
+        (250, 89)
+    ]
     assert hv.compare(actual, actual, ignore=padding | True).verdict == "inconclusive"
 
 
@@ -116,7 +120,9 @@ def test_a_check_that_zeros_would_pass_is_inconclusive():
 def test_hipdnns_matmul_tolerance_cannot_pass_an_output_of_zeros():
     a, b = (hv.random((256, 256), "bf16", seed=seed, low=-1, high=1) for seed in (0, 1))
     zeros, expected = hv.Tensor((256, 256), "bf16"), hv.ref.matmul(a, b)
-    assert hv.compare(zeros, expected, atol=hv.tolerance.matmul(a, b, output="bf16")).verdict == "inconclusive"
+    assert (
+        hv.compare(zeros, expected, atol=hv.tolerance.matmul(a, b, output="bf16")).verdict == "inconclusive"
+    )
     assert hv.compare(zeros, expected).verdict == "fail"
 
 

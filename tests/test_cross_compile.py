@@ -81,7 +81,8 @@ def test_compiles(name, target, kernel):
 def test_parameter_types_are_read_from_any_compiler(name, target):
     binary = compiler(name, target).compile(hv.Kernel.from_file(KERNELS / "parameters.hip", "scalars").source)
     assert ", ".join(map(str, binary.parameters)) == (
-        "pointer to f64, int8, uint32, int64, f32, f64, bool, f16, bf16, uint8, struct of 8 bytes, pointer to f32"
+        "pointer to f64, int8, uint32, int64, f32, f64, bool, f16, bf16, uint8, "
+        "struct of 8 bytes, pointer to f32"
     )
 
 

@@ -9,7 +9,9 @@ import pytest
 from support import BF16, ROOT, require, run_python
 
 EXAMPLE = ROOT / "examples/checkpoint.py"
-PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if "```python" in page.read_text()]
+PAGES = [
+    page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if "```python" in page.read_text()
+]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -54,6 +56,8 @@ def test_a_checkpoint_that_is_cut_short(checkpoint):
 def test_a_real_model():
     require(importlib.util.find_spec("huggingface_hub"), "needs huggingface_hub")
     hub = importlib.import_module("huggingface_hub")
-    done = run_python(EXAMPLE, hub.hf_hub_download("sentence-transformers/all-MiniLM-L6-v2", "model.safetensors"))
+    done = run_python(
+        EXAMPLE, hub.hf_hub_download("sentence-transformers/all-MiniLM-L6-v2", "model.safetensors")
+    )
     assert done.returncode == 0, done.stderr
     assert "of 40 matrices are right" in done.stdout

@@ -54,7 +54,8 @@ def test_a_32_lane_mask_in_a_wave_of_64_is_an_error(monkeypatch):
 
 
 def test_launches_from_several_threads():
-    body = "__shared__ int sum; if (!threadIdx.x) sum = 0; __syncthreads(); atomicAdd(&sum, 1); __syncthreads(); out[blockIdx.x] = sum;"
+    body = """__shared__ int sum; if (!threadIdx.x) sum = 0; __syncthreads();
+              atomicAdd(&sum, 1); __syncthreads(); out[blockIdx.x] = sum;"""
     with ThreadPoolExecutor(4) as pool:
         results = list(pool.map(lambda threads: set(launch(body, 64, threads)), range(100, 116)))
     assert results == [{threads} for threads in range(100, 116)]

@@ -5,6 +5,7 @@ import pytest
 from support import BF16, KERNELS
 
 import hipval as hv
+from hipval.runtime import select_device
 
 AFFINE = np.array((1.5, 7), [("factor", "f4"), ("shift", "i4")])
 SCALARS = {
@@ -149,8 +150,8 @@ def test_impossible_geometry(grid, block, shared_mem, message):
         kernel("nothing")(grid, block, (), shared_mem)
 
 
-def test_a_report_names_the_device_that_ran_the_kernel(device):
-    y = hv.Tensor(4, "f32")
-    kernel("add_one")(1, 4, (hv.Tensor(4, "f32"), y, 1, 1))
-    assert y.device == "host"
-    assert hv.compare(y, np.ones(4)).device.startswith(device)
+@pytest.mark.parametrize("y", [hv.Tensor(5, "f32"), np.zeros(5, np.float32)])
+def test_a_report_names_the_device_that_ran_the_kernel(device, y):
+    assert hv.compare(y, np.zeros(5)).device == "host memory"
+    kernel("add_one")(1, 4, (hv.Tensor(4, "f32"), y[1:], 1, 1))
+    assert hv.compare(np.asarray(y)[1:], np.ones(4)).device == select_device(device).description

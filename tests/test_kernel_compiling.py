@@ -109,7 +109,10 @@ def test_a_cache_that_cannot_be_written(cache):
 
 
 def test_many_processes_share_a_cold_cache(tmp_path):
-    script = f"import hipval as h; t = h.Tensor(1, 'int32'); h.Kernel({STORE!r}, 'store', defines=dict(VALUE=3))(1, 1, (t,)); print(t[0])"
+    script = (
+        "import hipval as hv; out = hv.Tensor(1, 'int32');"
+        f"hv.Kernel({STORE!r}, 'store', defines=dict(VALUE=3))(1, 1, (out,)); print(out[0])"
+    )
     with ThreadPoolExecutor(6) as pool:
         runs = list(pool.map(lambda _: run_python("-c", script, HIPVAL_CACHE_DIR=tmp_path), range(6)))
     assert [(run.stdout, run.stderr) for run in runs] == [("3\n", "")] * 6

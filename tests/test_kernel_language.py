@@ -7,6 +7,7 @@ import pytest
 from support import BF16, DTYPES, KERNELS, assert_same, cast, every_value
 
 import hipval as hv
+from hipval.runtime import select_device
 
 HALF_TYPES = {"__half": "f16", "_Float16": "f16", "__hip_bfloat16": "bf16", "hip_bfloat16": "bf16"}
 
@@ -148,6 +149,21 @@ def test_library_functions_and_standard_headers():
     )
 
 
+def test_odds_and_ends():
+    out = np.zeros(7, np.float32)
+    numbers("odds_and_ends")(1, 1, (out,))
+    assert out.tolist() == [1, 2, 0x4000, 2, 1, 15, 1]
+
+
+@pytest.mark.parametrize("name", ["__half", "__hip_bfloat16"])
+def test_atomics_and_shuffles_of_16_bit_types(name):
+    if "ROCm" in select_device().description:
+        pytest.skip("hiprtc has no atomicAdd for a single 16-bit value")
+    counts = hv.Tensor(4, HALF_TYPES[name])
+    numbers(f"hips_own_atomics<{name}, {name}2>")(4, 64, (counts,))
+    assert list(counts) == [0, 256, 256, 128]
+
+
 def test_subnormals_are_kept():
     x = np.array([2**-126, 2**-148], np.float32)
     numbers("scale")(1, 2, (x, 0.5))
@@ -162,7 +178,9 @@ def test_defines_may_have_any_name():
 
 
 def test_types_that_hiprtc_has_built_in_need_no_header():
-    source = "__global__ void narrow(const __half* x, hip_bfloat16* y) { *y = hip_bfloat16(__half2float(*x)); }"
+    source = (
+        "__global__ void narrow(const __half* x, hip_bfloat16* y) { *y = hip_bfloat16(__half2float(*x)); }"
+    )
     y = hv.Tensor(1, "bf16")
     hv.Kernel(source, "narrow")(1, 1, (np.float16([3]), y))
     assert y[0] == 3

@@ -26,6 +26,8 @@ def test_installed_check(tmp_path, origin):
     environment = os.environ | {"PYTHONPATH": str(site), "HIPVAL_CACHE_DIR": str(tmp_path / "cache")}
     where = [sys.executable, "-c", "import hipval; print(hipval.get_include())"]
     assert subprocess.check_output(where, cwd=tmp_path, env=environment, text=True).startswith(str(site))
-    done = subprocess.run([site / "bin/hipval", "check"], cwd=tmp_path, env=environment, capture_output=True, text=True)
+    done = subprocess.run(
+        [site / "bin/hipval", "check"], cwd=tmp_path, env=environment, capture_output=True, text=True
+    )
     assert done.returncode == 0, done.stdout + done.stderr
     assert done.stdout.endswith(" passed, 0 failed\n")

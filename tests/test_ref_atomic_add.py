@@ -32,7 +32,12 @@ def test_any_order_and_any_merging_passes(dtype, count, size, mean_and_spread, s
     y, values = terms[:1], terms[1:]
     expected = hv.ref.atomic_add(y, np.zeros(count, np.int32), values)
     for order in (values, values[np.argsort(cast(values))], values[np.argsort(-np.abs(cast(values)))]):
-        for cuts in (np.arange(count), np.arange(0, count, 2), np.sort(generator.integers(count, size=5)), []):
+        for cuts in (
+            np.arange(count),
+            np.arange(0, count, 2),
+            np.sort(generator.integers(count, size=5)),
+            [],
+        ):
             hv.assert_correct(added(y, order, dtype, cuts), expected, allow_inconclusive=True)
 
 
@@ -49,7 +54,10 @@ def test_a_sum_that_stalls_is_no_failure_and_no_pass():
 
 def test_one_add_is_one_rounding():
     y, values = cast([1], "bf16"), cast([0.005], "bf16")
-    verdicts = [hv.compare(cast([value], "bf16"), hv.ref.atomic_add(y, [0], values)).verdict for value in (1, 1 + 2**-7)]
+    verdicts = [
+        hv.compare(cast([value], "bf16"), hv.ref.atomic_add(y, [0], values)).verdict
+        for value in (1, 1 + 2**-7)
+    ]
     assert verdicts == ["fail", "pass"]
 
 
@@ -87,7 +95,9 @@ def test_two_passes_compose():
 
 
 def test_nothing_to_add():
-    assert hv.compare(np.ones(2, BF16), hv.ref.atomic_add(np.ones(2, BF16), np.zeros(0, np.int32), np.zeros(0, BF16)))
+    assert hv.compare(
+        np.ones(2, BF16), hv.ref.atomic_add(np.ones(2, BF16), np.zeros(0, np.int32), np.zeros(0, BF16))
+    )
 
 
 def test_an_index_out_of_range():

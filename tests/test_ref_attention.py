@@ -14,7 +14,7 @@ def inputs(dtype, queries=33, keys=70, gain=1):
 
 
 def flash(q, k, v, dtype, *, scale=0.25, lookahead=np.inf, padding=0):
-    """A kernel as FlashAttention's: tiles of keys, base 2, and probabilities rounded for the second product."""
+    """As in FlashAttention: tiles of keys, base 2, and probabilities rounded for the second product."""
     q, k, v = cast(q, "f32"), cast(k, "f32").repeat(2, 1), cast(v, "f32").repeat(2, 1)
     highest, total, result = np.float32(-np.inf), np.float32(0), np.float32(0)
     for start in range(0, k.shape[2], 16):
@@ -47,7 +47,9 @@ def test_broken_kernels_fail(dtype):
         "heads mixed up": flash(q, k[:, ::-1], v, dtype),
     }
     expected = hv.ref.attention(q, k, v)
-    assert {name: hv.compare(result, expected).verdict for name, result in broken.items()} == dict.fromkeys(broken, "fail")
+    assert {name: hv.compare(result, expected).verdict for name, result in broken.items()} == dict.fromkeys(
+        broken, "fail"
+    )
     assert not hv.compare(flash(q, k, v, dtype, lookahead=1), hv.ref.attention(q, k, v, causal="top_left"))
 
 
@@ -60,7 +62,9 @@ def test_float32_may_not_round_its_probabilities():
 @pytest.mark.parametrize("variant", ["plain", "causal", "mask", "bias"])
 def test_against_pytorch(torch, device, dtype, variant):
     place = "cuda" if device == "gpu" else "cpu"
-    q, k, v = (torch.tensor(array, dtype=getattr(torch, dtype), device=place) for array in inputs("f64", 600, 600))
+    q, k, v = (
+        torch.tensor(array, dtype=getattr(torch, dtype), device=place) for array in inputs("f64", 600, 600)
+    )
     noise = torch.tensor(np.random.default_rng(1).normal(size=(2, 1, 600, 600)), dtype=q.dtype, device=place)
     ours, theirs = {
         "plain": ({"scale": 0.4}, {"scale": 0.4}),
@@ -68,7 +72,9 @@ def test_against_pytorch(torch, device, dtype, variant):
         "mask": ({"mask": noise > 0}, {"attn_mask": noise > 0}),
         "bias": ({"bias": noise}, {"attn_mask": noise}),
     }[variant]
-    actual = torch.nn.functional.scaled_dot_product_attention(q, k.repeat_interleave(2, 1), v.repeat_interleave(2, 1), **theirs)
+    actual = torch.nn.functional.scaled_dot_product_attention(
+        q, k.repeat_interleave(2, 1), v.repeat_interleave(2, 1), **theirs
+    )
     report = hv.assert_correct(actual, hv.ref.attention(q, k, v, **ours))
     assert dtype != "float64" or report.blind_spot < 1e-10
 

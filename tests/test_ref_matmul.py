@@ -16,7 +16,9 @@ INPUTS = {
 
 def operands(dtype, kind="normal", depth=300):
     generator = np.random.default_rng(0)
-    return cast(INPUTS[kind](generator, (20, depth)), dtype), cast(INPUTS[kind](generator, (depth, 30)), dtype)
+    return cast(INPUTS[kind](generator, (20, depth)), dtype), cast(
+        INPUTS[kind](generator, (depth, 30)), dtype
+    )
 
 
 def toward_zero(values):
@@ -36,7 +38,12 @@ def chain(a, b, store, start=0):
 def test_correct_kernels_pass(dtype, kind):
     a, b = operands(dtype, kind)
     flushed = [np.where(np.abs(cast(x)) < (2**-14 if dtype == "f16" else 0), 0, cast(x)) for x in (a, b)]
-    for result in (cast(a, "f32") @ cast(b, "f32"), chain(a, b, np.float32), chain(a, b, toward_zero), chain(*flushed, np.float32)):
+    for result in (
+        cast(a, "f32") @ cast(b, "f32"),
+        chain(a, b, np.float32),
+        chain(a, b, toward_zero),
+        chain(*flushed, np.float32),
+    ):
         for output in ("f32", dtype):
             hv.assert_correct(cast(result, output), hv.ref.matmul(a, b))
 
@@ -50,7 +57,9 @@ def test_broken_kernels_fail(dtype):
         "1% too large": 1.01 * exact,
         "16-bit accumulator": chain(a, b, lambda total: cast(total, dtype)),
     }
-    assert {name: hv.compare(cast(result, dtype), hv.ref.matmul(a, b)).verdict for name, result in broken.items()} == dict.fromkeys(broken, "fail")
+    assert {
+        name: hv.compare(cast(result, dtype), hv.ref.matmul(a, b)).verdict for name, result in broken.items()
+    } == dict.fromkeys(broken, "fail")
 
 
 def test_float64_inputs_are_held_to_float64():
@@ -68,7 +77,10 @@ def test_bias_may_come_first_or_after_a_rounding():
     assert not hv.compare(cast(chain(a, b, np.float32, cast(bias)[::-1]), "bf16"), expected)
 
 
-@pytest.mark.parametrize(("left", "right"), [((2, 1, 3, 4), (5, 4, 2)), ((4,), (4, 2)), ((3, 4), (4,)), ((4,), (4,)), ((3, 0), (0, 2))])
+@pytest.mark.parametrize(
+    ("left", "right"),
+    [((2, 1, 3, 4), (5, 4, 2)), ((4,), (4, 2)), ((3, 4), (4,)), ((4,), (4,)), ((3, 0), (0, 2))],
+)
 def test_shapes_follow_numpy(left, right):
     a, b = (np.random.default_rng(0).integers(-5, 5, shape).astype(np.float32) for shape in (left, right))
     np.testing.assert_array_equal(hv.ref.matmul(a, b).value, a @ b)
@@ -98,7 +110,14 @@ def test_nan_and_infinity_reach_only_their_rows():
 
 
 @pytest.mark.parametrize(
-    "shapes", [((2, 3), (4, 5)), ((), (2, 2)), ((2, 1, 1), (3, 1, 1)), ((2, 3), (3, 4), (2,)), ((2, 3), (3, 4), (5, 2, 4))]
+    "shapes",
+    [
+        ((2, 3), (4, 5)),
+        ((), (2, 2)),
+        ((2, 1, 1), (3, 1, 1)),
+        ((2, 3), (3, 4), (2,)),
+        ((2, 3), (3, 4), (5, 2, 4)),
+    ],
 )
 def test_shapes_that_do_not_fit(shapes):
     with pytest.raises(ValueError, match=r"shapes? \("):

@@ -137,9 +137,16 @@ def test_random_is_standard_normal_by_default():
 
 @pytest.mark.parametrize(
     ("dtype", "options"),
-    [("f32", {"low": 1, "high": 0}), ("f32", {"low": 0}), ("f32", {"low": 0, "high": np.inf}), ("f32", {"seed": None}),
-     ("e2m1", {"low": 4.5, "high": 5.5}), ("int8", {"low": 0, "high": 300}), ("e8m0", {"low": -2, "high": -1})],
-)  # fmt: skip
+    [
+        ("f32", {"low": 1, "high": 0}),
+        ("f32", {"low": 0}),
+        ("f32", {"low": 0, "high": np.inf}),
+        ("f32", {"seed": None}),
+        ("e2m1", {"low": 4.5, "high": 5.5}),
+        ("int8", {"low": 0, "high": 300}),
+        ("e8m0", {"low": -2, "high": -1}),
+    ],
+)
 def test_bad_random_arguments(dtype, options):
     with pytest.raises(ValueError, match=r"low|seed"):
         hv.random(3, dtype, **{"seed": 0, **options})

@@ -24,11 +24,16 @@ def call(name, names, output, input, compute, values):
     if name == "gamma":
         return tolerance.gamma(*values, compute)
     if name == "matmul":
-        a, b = (np.resize(np.array(fill, float), shape).astype(DTYPES[input]) for shape, fill in (values[:2], values[2:]))
+        a, b = (
+            np.resize(np.array(fill, float), shape).astype(DTYPES[input])
+            for shape, fill in (values[:2], values[2:])
+        )
         return tolerance.matmul(a, b, output=output, compute=compute)
     given = dict(zip(names, values, strict=True))
     arguments = {
-        key.removesuffix("_min").removesuffix("_or_null"): (value, given[key[:-3] + "max"]) if key.endswith("_min") else value
+        key.removesuffix("_min").removesuffix("_or_null"): (value, given[key[:-3] + "max"])
+        if key.endswith("_min")
+        else value
         for key, value in given.items()
         if not key.endswith("_max")
     }
@@ -46,7 +51,9 @@ def test_equal_to_hipdnn(name):
             with pytest.raises(ERRORS[expected][0], match=ERRORS[expected][1]):
                 call(name, calculator["args"], *case)
         else:
-            assert call(name, calculator["args"], *case) == (expected if name == "gamma" else float(np.float32(expected))), case
+            assert call(name, calculator["args"], *case) == (
+                expected if name == "gamma" else float(np.float32(expected))
+            ), case
 
 
 def test_no_calculator_is_missing():

@@ -59,16 +59,19 @@ def test_sdpa_of_zero_values_and_of_no_dimensions(types):
 def test_sdpa_tells_a_small_error_from_a_large_one():
     atol = sdpa(F32, 8, 4)
     assert 1e-7 < atol < 0.01
-    baseline, near, far = (hv.Tensor((1, 1, 4, 8), "f32", strides=(32, 32, 8, 1)).fill(value) for value in (0.5, 0.500001, 1.5))
+    baseline, near, far = (
+        hv.Tensor((1, 1, 4, 8), "f32", strides=(32, 32, 8, 1)).fill(value) for value in (0.5, 0.500001, 1.5)
+    )
     assert hv.compare(near, baseline, atol=atol).verdict == "pass"
     assert hv.compare(far, baseline, atol=atol).verdict == "fail"
 
 
 @pytest.mark.parametrize(
-    ("types", "head_dim", "keys"), [(F32, 300_000_000_000, 4), (F32, 8, 300_000_000_000), (BF16, 100, 4), (F16, 5000, 4)]
+    ("types", "head_dim", "keys"),
+    [(F32, 300_000_000_000, 4), (F32, 8, 300_000_000_000), (BF16, 100, 4), (F16, 5000, 4)],
 )
 def test_sdpa_with_sums_that_are_too_long(types, head_dim, keys):
-    with pytest.raises(OverflowError, match="gamma below 0.5"):
+    with pytest.raises(OverflowError, match=r"gamma below 0\.5"):
         sdpa(types, head_dim, keys)
 
 

@@ -4,11 +4,13 @@
 
 #include "atomic_add.h"
 
-// Thread i adds values[i] to element index[i] of the array that starts at starts[i] and has sizes[i] elements.
-template <class T>
-__global__ void add_to_arrays(T* memory, const int* starts, const int* sizes, const int* index, const float* values, T* old, int count) {
+// Thread i adds values[i] to element index[i] of the array that starts at starts[i] and has sizes[i]
+// elements.
+template <class T> __global__ void add_to_arrays(T* memory, const int* starts, const int* sizes,
+                                                 const int* index, const float* values, T* old, int count) {
     const int item = blockIdx.x * blockDim.x + threadIdx.x;
-    if (item < count) old[item] = hipval::atomic_add(memory + starts[item], index[item], sizes[item], values[item]);
+    if (item < count)
+        old[item] = hipval::atomic_add(memory + starts[item], index[item], sizes[item], values[item]);
 }
 
 template <class T> __global__ void count_in_shared(T* out) {

@@ -10,10 +10,12 @@ struct Affine {
     int shift;
 };
 
-__global__ void scalars(double* out, int8_t small, unsigned count, offset_t offset, float single, double wide, bool flag,
-                        __half half_value, __hip_bfloat16 bfloat_value, Mode mode, Affine affine, const float* optional) {
-    const double values[] = {double(small), double(count), double(offset), single, wide, double(flag), float(half_value),
-                             float(bfloat_value), double(mode), affine.factor, double(affine.shift), optional ? *optional : -1};
+__global__ void scalars(double* out, int8_t small, unsigned count, offset_t offset, float single, double wide,
+                        bool flag, __half half_value, __hip_bfloat16 bfloat_value, Mode mode, Affine affine,
+                        const float* optional) {
+    const double values[] = {double(small), double(count), double(offset),       single,
+                             wide,          double(flag),  float(half_value),    float(bfloat_value),
+                             double(mode),  affine.factor, double(affine.shift), optional ? *optional : -1};
     for (int item = 0; item < 12; ++item) out[item] = values[item];
 }
 
