@@ -77,7 +77,8 @@ def check(path):
             elements += sum(report.judged for report in reports)
             print(f"{name[-39:]:40}{''.join(f'{error:13.2%}' for error in errors)}", flush=True)
         print(
-            f"\nAll {elements:,} dequantized elements of {len(shapes)} matrices are right on {reports[0].device}."
+            f"\nAll {elements:,} dequantized elements of {len(shapes)} matrices are right on",
+            reports[0].device,
         )
 
         embedding = max(shapes, key=lambda name: shapes[name][0])
