@@ -31,11 +31,13 @@ bench: $(INSTALLED)
 	PYTHONPATH=. $(PYTHON) benchmarks/speed.py
 
 # NVIDIA only. Without CuPy's memory pool each array ends where its allocation does, so that an overrun shows.
-sanitize: $(INSTALLED)
-	for tool in memcheck racecheck synccheck; do \
-	    HIPVAL_DEVICE=gpu compute-sanitizer --tool $$tool --error-exitcode 1 --target-processes application-only \
-	        $(PYTHON) -c 'import cupy, pytest; cupy.cuda.set_allocator(None); exit(pytest.main(["-q"]))' || exit; \
-	done
+# racecheck does not know locks, and neither it nor synccheck can follow the cuDNN kernel that PyTorch runs.
+sanitize: sanitize-memcheck sanitize-racecheck sanitize-synccheck
+sanitize-racecheck: CHOSEN := not against_pytorch and not (array_in_shared_memory and not native)
+sanitize-synccheck: CHOSEN := not against_pytorch
+sanitize-%: $(INSTALLED)
+	HIPVAL_DEVICE=gpu compute-sanitizer --tool $* --error-exitcode 1 --target-processes application-only \
+	    $(PYTHON) -c 'import cupy, pytest; cupy.cuda.set_allocator(None); exit(pytest.main(["-qk", "$(CHOSEN)"]))'
 
 .venv/installed: pyproject.toml
 	python3 -m venv .venv

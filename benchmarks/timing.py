@@ -12,7 +12,7 @@ PLACE = "cuda" if DEVICE.kind == "gpu" else "cpu"
 
 
 def milliseconds(work, *, alone=False, seconds=0.03, rounds=5):
-    """The median time a call, from Python until the device is idle. Calls are back to back, unless `alone`."""
+    """The median time a call, from Python until the device is idle. Back to back, unless `alone`."""
 
     def timed(calls):
         start = time.perf_counter()

@@ -71,6 +71,13 @@ def test_an_array_in_shared_memory(hip_type, path):
     assert (cast(out) == 64).all()
 
 
+@every_variant
+def test_a_wave_is_whole_after_the_add(hip_type, path, wave_size):
+    voters = np.zeros(512, np.int32)
+    kernel("add_then_vote", hip_type, path)(4, 128, (hv.Tensor(3, TYPES[hip_type]), voters))
+    assert set(voters) == {wave_size}
+
+
 @pytest.mark.parametrize("path", PATHS)
 @pytest.mark.parametrize(("start", "size"), [(2, 1), (3, 1), (2, 3), (3, 2), (3, 3)])
 def test_no_atomic_reaches_outside_the_array(on_host, path, start, size):
@@ -81,7 +88,12 @@ def test_no_atomic_reaches_outside_the_array(on_host, path, start, size):
         assert(at + 64 < first || at > last + 64 || (first <= at && at + sizeof(Word) <= last));
         return atomicCAS(word, expected, value);
     }
+    template <class Word, class Change> Word watched_swap_in(Word* word, Word guess, Change change) {
+        watched_cas(word, guess, guess);
+        return hipval::swap_in(word, guess, change);
+    }
     #define atomicCAS watched_cas
+    #define swap_in watched_swap_in
     #include "atomic_add.h"
     __global__ void add_to_all(_Float16* y, int size) {
         first = (const char*)y, last = (const char*)(y + size);

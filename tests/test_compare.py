@@ -81,7 +81,7 @@ def test_integers_against_floats():
 
 
 def test_one_wrong_element_among_many_is_found_and_shown():
-    expected = np.random.default_rng(0).normal(size=(700, 300))
+    expected = np.random.default_rng(0).normal(size=(700, 300)).astype(np.float32)
     actual = np.asfortranarray(expected.astype(BF16))
     actual[613, 7], actual[20, 299] = 100, 50
     with pytest.raises(hv.Mismatch) as caught:
@@ -90,7 +90,7 @@ def test_one_wrong_element_among_many_is_found_and_shown():
     assert (bool(report), report.failures, report.judged) == (False, 2, 210_000)
     assert [failure.at for failure in report.worst] == [(613, 7), (20, 299)]
     assert "2 of 210000 elements are wrong, all within [20:614, 7:300]" in str(caught.value)
-    assert f"[613, 7] is 100.0, expected {expected[613, 7]}" in str(caught.value)
+    assert f"[613, 7] is 100.0, expected {float(expected[613, 7])}" in str(caught.value)
     assert pickle.loads(pickle.dumps(caught.value)).report == report
 
 

@@ -71,6 +71,12 @@ def test_reduction_through_shuffles_and_shared_memory(wave_size, threads):
     np.testing.assert_array_equal(sums, np.add.reduceat(x, range(0, x.size, threads)))
 
 
+def test_a_wave_is_whole_after_a_loop_of_atomics(wave_size):
+    voters = np.zeros(128, np.int32)
+    waves("atomics_then_vote")(1, 128, (np.zeros(3, np.int32), voters, 1003))
+    assert set(voters) == {wave_size}
+
+
 def test_barriers_that_vote():
     out = np.zeros(100, np.int32)
     waves("barrier_votes")(1, 100, (out,))

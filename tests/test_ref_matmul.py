@@ -62,6 +62,17 @@ def test_broken_kernels_fail(dtype):
     } == dict.fromkeys(broken, "fail")
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16"])
+@pytest.mark.parametrize("kind", INPUTS)
+@pytest.mark.parametrize("depth", [8, 4099])
+def test_pytorchs_kernels_pass(torch, device, monkeypatch, dtype, kind, depth):
+    for narrow in ("fp16", "bf16"):  # PyTorch's default allows split-K sums in 16 bits.
+        monkeypatch.setattr(torch.backends.cuda.matmul, f"allow_{narrow}_reduced_precision_reduction", False)
+    place = "cuda" if device == "gpu" else "cpu"
+    a, b = (torch.tensor(x, dtype=getattr(torch, dtype), device=place) for x in operands("f64", kind, depth))
+    hv.assert_correct(a @ b, hv.ref.matmul(a, b))
+
+
 def test_float64_inputs_are_held_to_float64():
     a, b = operands("f64")
     assert hv.compare(chain(a, b, np.float64), hv.ref.matmul(a, b))

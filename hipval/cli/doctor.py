@@ -9,7 +9,7 @@ from importlib import metadata
 import numpy as np
 
 from ..kernel import Kernel
-from ..runtime import gpu, host, machine, use_device
+from ..runtime import gpu, host, use_device
 from ..runtime.cache import cache_folder
 from ..version import __version__
 
@@ -48,7 +48,7 @@ def _cupy() -> str:
     )
     if len(wheels) > 1:
         return f"{' and '.join(wheels)} overwrite each other; uninstall all, and install one"
-    return wheels[0] if wheels else f"not installed; {machine.cupy_advice()}"
+    return wheels[0] if wheels else "not installed"
 
 
 def _probe(device: str | None) -> str:

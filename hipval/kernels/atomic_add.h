@@ -37,11 +37,6 @@ template <class Float> HIPVAL_INLINE u16 sum(u32 left, u32 right) {
     return Float::encode(Float::decode(left) + Float::decode(right));
 }
 
-template <class Word, class Change> HIPVAL_INLINE Word swap_in(Word* word, Word guess, Change change) {
-    for (Word seen; (seen = atomicCAS(word, guess, change(guess))) != guess;) guess = seen;
-    return guess;
-}
-
 template <class Float> HIPVAL_INLINE bool packs(const void* address) {
     return path != Path::cas && hardware::adds_pairs<Float::kind> && hardware::is_global(address);
 }
@@ -80,21 +75,25 @@ HIPVAL_INLINE u32* lock_of(const u16* element) {
 
 template <class Float> HIPVAL_INLINE u16 add_under_lock(u16* element, u16 addend) {
     // The lanes of a wave run in lockstep, so one that waited for a lock held by another would wait for
-    // ever. They take turns instead, and the vote keeps the compiler from merging the turns.
+    // ever. They take turns instead, and a turn only tries the lock. The vote keeps the compiler from
+    // moving the update out of the loop.
     const u64 callers = wave::active();
+    u32* const lock = lock_of(element);
     u16 old = 0;
     bool done = false;
     while (const u64 waiting = wave::ballot(callers, !done)) {
-        if ((waiting & (0 - waiting)) != u64(1) << wave::lane()) continue;
-        u32* const lock = lock_of(element);
-        while (atomicCAS(lock, 0u, 1u)) wave::pause();
-        __threadfence();
-        volatile u16* const uncached = element;
-        old = *uncached;
-        *uncached = sum<Float>(old, addend);
-        __threadfence();
-        atomicExch(lock, 0u);
-        done = true;
+        const bool has_turn = (waiting & (0 - waiting)) == u64(1) << wave::lane();
+        if (has_turn && atomicCAS(lock, 0u, 1u) == 0) {
+            __threadfence();
+            volatile u16* const uncached = element;
+            old = *uncached;
+            *uncached = sum<Float>(old, addend);
+            __threadfence();
+            atomicExch(lock, 0u);
+            done = true;
+        } else if (has_turn) {
+            wave::pause();
+        }
     }
     return old;
 }
@@ -120,6 +119,7 @@ template <class Type, class Value>
 HIPVAL_INLINE Type atomic_add(Type* array, i64 index, i64 size, Value value) {
     static_assert(atomics::is_float16<Type>,
                   "hipval::atomic_add needs an array of a float16 or bfloat16 type");
+    const wave::Rejoin on_return;
     if (index < 0 || index >= size) return bit_cast<Type>(u16(0));
     u16* const codes = reinterpret_cast<u16*>(array);
     const u16 addend = bit_cast<u16>(static_cast<Type>(value));

@@ -60,6 +60,12 @@ template <class Type> HIPVAL_INLINE Type load_once(const Type* address) {
 #endif
 }
 
+// Atomically replaces a word with `change` of it, and returns the old one. `guess` is what it may hold.
+template <class Word, class Change> HIPVAL_INLINE Word swap_in(Word* word, Word guess, Change change) {
+    for (Word seen; (seen = atomicCAS(word, guess, change(guess))) != guess;) guess = seen;
+    return guess;
+}
+
 // The two 16-bit formats that hardware has instructions for.
 enum class Kind16 { f16, bf16 };
 
@@ -207,12 +213,21 @@ HIPVAL_INLINE u64 active() { return __activemask(); }
 HIPVAL_INLINE u64 ballot(u64 among, bool vote) { return __ballot_sync(u32(among), vote); }
 HIPVAL_INLINE void pause() { __nanosleep(64); }
 
+// NVIDIA lets lanes leave a retry loop one by one, and HIP's shuffles would then miss those behind.
+// The lanes that make one of these wait for each other where it ends.
+struct Rejoin {
+    const u32 lanes;
+    HIPVAL_INLINE Rejoin() : lanes(__activemask()) {}
+    HIPVAL_INLINE ~Rejoin() { __syncwarp(lanes); }
+};
+
 #elif defined(HIPVAL_ON_AMD)
 
 HIPVAL_INLINE u32 lane() { return __lane_id(); }
 HIPVAL_INLINE u64 active() { return __ballot(1); }
 HIPVAL_INLINE u64 ballot(u64, bool vote) { return __ballot(vote); }
 HIPVAL_INLINE void pause() { __builtin_amdgcn_s_sleep(1); }
+struct [[maybe_unused]] Rejoin {};
 
 #else
 
@@ -220,6 +235,7 @@ HIPVAL_INLINE u32 lane() { return __lane_id(); }
 HIPVAL_INLINE u64 active() { return __activemask(); }
 HIPVAL_INLINE u64 ballot(u64 among, bool vote) { return __ballot_sync(among, vote); }
 HIPVAL_INLINE void pause() { hipval_pause(); }
+struct [[maybe_unused]] Rejoin {};
 
 #endif
 

@@ -64,15 +64,40 @@ struct Table {
             keys[slot] = vacant, sums[slot] = -0.0f;
     }
 
-    HIPVAL_INLINE bool add(i64 index, float sum) {
-        if (index >= vacant) return false;
+    // Null if another index has the slot.
+    HIPVAL_INLINE float* sum_for(i64 index) {
+        if (index >= vacant) return nullptr;
         // Fibonacci hashing spreads a range of indices evenly, and also multiples of a power of two.
         const u32 key = u32(index), slot = key * 2654435769u >> (32 - slot_bits);
         u32 owner = *static_cast<volatile u32*>(keys + slot);
         if (owner == vacant) owner = atomicCAS(keys + slot, vacant, key);
-        if (owner != vacant && owner != key) return false;
-        atomicAdd(sums + slot, sum);
-        return true;
+        return owner == vacant || owner == key ? sums + slot : nullptr;
+    }
+};
+
+// A thread that loses a race for a slot keeps that slot's addends to itself from then on. The most frequent
+// indices lose most often, and their updates would otherwise make the whole block wait in line.
+struct Backlog {
+    float* slot = nullptr;
+    float sum;
+
+    HIPVAL_INLINE void add(float* target, float addend) {
+        if (target == slot) {
+            sum += addend;
+        } else if (!try_add(target, addend)) {
+            flush();
+            slot = target, sum = addend;
+        }
+    }
+
+    HIPVAL_INLINE void flush() const {
+        if (slot) atomicAdd(slot, sum);
+    }
+
+    static HIPVAL_INLINE bool try_add(float* target, float addend) {
+        u32* const word = reinterpret_cast<u32*>(target);
+        const u32 old = *static_cast<volatile u32*>(word);
+        return atomicCAS(word, old, bit_cast<u32>(bit_cast<float>(old) + addend)) == old;
     }
 };
 
@@ -91,8 +116,11 @@ template <class Float, class Key> __global__ void __launch_bounds__(scatter_thre
     // A thread keeps summing while the index stays the same, which is all that sorted indices need.
     Key current = -1;
     float sum = 0;
+    Backlog backlog;
     const auto hand_over = [&] {
-        if (current >= 0 && !table.add(current, sum)) target.add(current, 0, Float::encode(sum));
+        if (current < 0) return;
+        if (float* const slot = table.sum_for(current)) backlog.add(slot, sum);
+        else target.add(current, 0, Float::encode(sum));
     };
     const i64 step = i64(gridDim.x) * scatter_threads * items_per_thread;
     for (i64 first = (i64(blockIdx.x) * scatter_threads + threadIdx.x) * items_per_thread; first < count;
@@ -112,6 +140,7 @@ template <class Float, class Key> __global__ void __launch_bounds__(scatter_thre
         }
     }
     hand_over();
+    backlog.flush();
 
     __syncthreads();
     for (int slot = threadIdx.x; slot < Table::slots; slot += scatter_threads)

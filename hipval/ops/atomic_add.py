@@ -46,13 +46,12 @@ def atomic_add(y: Any, index: Any, values: Any) -> None:
         return
 
     with staged(device, [target, keys, addends], [target]) as (target, keys, addends):
-        keys, addends = apart_from(target, keys), apart_from(target, addends)
         _memory, findings = device.allocate(_FINDINGS.size, zeroed=True)
         _inspect(format, target, keys, addends, findings)
         # The adding kernel reads the findings itself, so it is queued at once and nobody waits for it.
         read_findings = device.read_later(findings, _FINDINGS.size)
         if addends.size and target.size:
-            _add(format, target, keys, addends, findings)
+            _add(format, target, apart_from(target, keys), apart_from(target, addends), findings)
         from_end, _ = _FINDINGS.unpack(read_findings())
         if from_end:
             raise bad_index(keys, keys.size - from_end, target.shape[0])

@@ -22,3 +22,9 @@ template <class T> __global__ void count_in_shared(T* out) {
     __syncthreads();
     if (threadIdx.x < 4) out[blockIdx.x * 4 + threadIdx.x] = counts[threadIdx.x];
 }
+
+// Lanes retry different numbers of times, and must still all be there for the vote.
+template <class T> __global__ void add_then_vote(T* y, int* voters) {
+    hipval::atomic_add(y, threadIdx.x % 3, 3, 1.0f);
+    voters[blockIdx.x * blockDim.x + threadIdx.x] = __popcll(__ballot(1));
+}

@@ -90,3 +90,13 @@ __global__ void tally(int* counts, float* total, unsigned long long* largest) {
     atomicAdd(total, 0.5f);
     atomicMax(largest, (unsigned long long)item << 32);
 }
+
+// Lanes go round the loop different numbers of times, with atomics in it.
+__global__ void atomics_then_vote(int* counts, int* voters, int count) {
+    __shared__ float total;
+    if (threadIdx.x == 0) total = 0;
+    __syncthreads();
+    for (int item = threadIdx.x; item < count; item += blockDim.x)
+        if (atomicAdd(counts + item % 3, 1) % 2) atomicAdd(&total, 1.0f);
+    voters[threadIdx.x] = lanes_here();
+}

@@ -143,18 +143,18 @@ HIPVAL_ANY_HALF HIPVAL_TWO __lowhigh2highlow(HIPVAL_TWO pair) { return {pair.y, 
 
 // The host's own atomics, loads and shuffles are templates that take these types as they are.
 #ifndef HIPVAL_ON_HOST
-#define HIPVAL_AS_WORD(Type, Word)                                                                          \
-    HIPVAL_ANY_HALF Type __ldg(const Type* address) { return *address; }                                    \
-    HIPVAL_ANY_HALF Type atomicAdd(Type* address, hipval::Exactly<Type> value) {                            \
-        using hipval::bit_cast;                                                                             \
-        Word* const word = reinterpret_cast<Word*>(address);                                                \
-        Word old = *word;                                                                                   \
-        for (Word seen; (seen = atomicCAS(word, old, bit_cast<Word>(bit_cast<Type>(old) + value))) != old;) \
-            old = seen;                                                                                     \
-        return bit_cast<Type>(old);                                                                         \
+#define HIPVAL_AS_WORD(Type, Word)                                                  \
+    HIPVAL_ANY_HALF Type __ldg(const Type* address) { return *address; }            \
+    HIPVAL_ANY_HALF Type atomicAdd(Type* address, hipval::Exactly<Type> value) {    \
+        using namespace hipval;                                                     \
+        const wave::Rejoin on_return;                                               \
+        Word* const word = reinterpret_cast<Word*>(address);                        \
+        return bit_cast<Type>(swap_in(word, *word, [=](Word old) {                  \
+            return bit_cast<Word>(bit_cast<Type>(old) + value);                     \
+        }));                                                                        \
     }
-HIPVAL_AS_WORD(HIPVAL_ONE, hipval::Exactly<decltype(HIPVAL_ONE::data)>)
-HIPVAL_AS_WORD(HIPVAL_TWO, hipval::u32)
+HIPVAL_AS_WORD(HIPVAL_ONE, u16)
+HIPVAL_AS_WORD(HIPVAL_TWO, u32)
 #undef HIPVAL_AS_WORD
 #endif
 
