@@ -62,12 +62,20 @@ def test_broken_kernels_fail(dtype):
     } == dict.fromkeys(broken, "fail")
 
 
+@pytest.fixture
+def float32_split_k(torch):
+    """PyTorch's default allows split-K sums in 16 bits."""
+    switches = torch.backends.cuda.matmul
+    switches.allow_fp16_reduced_precision_reduction = switches.allow_bf16_reduced_precision_reduction = False
+    yield
+    switches.allow_fp16_reduced_precision_reduction = switches.allow_bf16_reduced_precision_reduction = True
+
+
+@pytest.mark.usefixtures("float32_split_k")
 @pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16"])
 @pytest.mark.parametrize("kind", INPUTS)
 @pytest.mark.parametrize("depth", [8, 4099])
-def test_pytorchs_kernels_pass(torch, device, monkeypatch, dtype, kind, depth):
-    for narrow in ("fp16", "bf16"):  # PyTorch's default allows split-K sums in 16 bits.
-        monkeypatch.setattr(torch.backends.cuda.matmul, f"allow_{narrow}_reduced_precision_reduction", False)
+def test_pytorchs_kernels_pass(torch, device, dtype, kind, depth):
     place = "cuda" if device == "gpu" else "cpu"
     a, b = (torch.tensor(x, dtype=getattr(torch, dtype), device=place) for x in operands("f64", kind, depth))
     hv.assert_correct(a @ b, hv.ref.matmul(a, b))
