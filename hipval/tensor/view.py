@@ -138,7 +138,7 @@ class View(NamedTuple):
                     self.device.view(self.memory, address, shape, byte_strides, _BYTE)
                 )
                 codes[index] |= _shifted(part, -shift)
-        codes &= (1 << self.bits) - 1
+        codes &= np.uint8((1 << self.bits) - 1)
         return codes.view(self.dtype)
 
     def write(self, elements: Array) -> None:
