@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import ctypes
 import sys
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -32,6 +33,8 @@ class Gpu(Device):
 
     def __init__(self, index: int) -> None:
         self.index = index
+        # compute-sanitizer's racecheck hangs if several threads are inside the runtime at once.
+        self._calls = threading.RLock()
         properties = runtime.getDeviceProperties(index)
         self.name = properties["name"].decode()
         self.processors = properties["multiProcessorCount"]
@@ -121,35 +124,26 @@ class Gpu(Device):
         """The stream that hipval uses, as `__dlpack__` wants it named."""
         return cupy.cuda.get_current_stream(self.index).ptr or (0 if runtime.is_hip else 1)
 
-    def ordered(self) -> AbstractContextManager[None]:
-        return _Ordered(self.index)
-
-
-class _Ordered:
-    """Work goes on CuPy's current stream. PyTorch keeps a current stream of its own, and any array may be
-    in use there, so if the two differ each is made to wait for the other.
-    """
-
-    __slots__ = ("index", "ours", "previous", "theirs")
-
-    def __init__(self, index: int) -> None:
-        self.index = index
-
-    def __enter__(self) -> None:
-        self.previous = runtime.getDevice()
-        if self.previous != self.index:
-            runtime.setDevice(self.index)
-        self.ours = self.theirs = cupy.cuda.get_current_stream().ptr
-        torch = sys.modules.get("torch")
-        if torch and torch.cuda.is_initialized():
-            # Triton asks this way too. The public torch.cuda.current_stream costs as much as a launch.
-            self.theirs = torch._C._cuda_getCurrentRawStream(self.index)
-            _wait(self.ours, self.theirs)
-
-    def __exit__(self, *_: object) -> None:
-        _wait(self.theirs, self.ours)
-        if self.previous != self.index:
-            runtime.setDevice(self.previous)
+    @contextmanager
+    def ordered(self) -> Iterator[None]:
+        # Work goes on CuPy's current stream. PyTorch keeps a current stream of its own, and any array may
+        # be in use there, so if the two differ each is made to wait for the other.
+        with self._calls:
+            previous = runtime.getDevice()
+            if previous != self.index:
+                runtime.setDevice(self.index)
+            try:
+                ours = theirs = cupy.cuda.get_current_stream().ptr
+                torch = sys.modules.get("torch")
+                if torch and torch.cuda.is_initialized():
+                    # Triton asks this way too. torch.cuda.current_stream costs as much as a launch.
+                    theirs = torch._C._cuda_getCurrentRawStream(self.index)
+                _wait(ours, theirs)
+                yield
+                _wait(theirs, ours)
+            finally:
+                if previous != self.index:
+                    runtime.setDevice(previous)
 
 
 def _wait(waiting: int, awaited: int) -> None:
