@@ -71,7 +71,7 @@ def test_indexing_agrees_with_numpy(key):
     np.testing.assert_array_equal(np.asarray(tensor.T), array.T)
 
 
-@pytest.mark.parametrize("key", [(0, 3), (2, 0), (0, -4), (0, 0, 0), (0, 1.0), ([0, 1],)])
+@pytest.mark.parametrize("key", [(0, 3), (2, 0), (0, -4), (0, 0, 0), (0, 1.0), (True,), ([0, 1],)])
 def test_each_axis_is_bounds_checked(key):
     tensor = hv.Tensor((2, 3), "f32")
     with pytest.raises(IndexError):
@@ -83,6 +83,7 @@ def test_each_axis_is_bounds_checked(key):
 
 def test_values_round_once():
     assert hv.Tensor(1, "bf16").fill(1 + 2**-8 + 2**-40)[0] == 1 + 2**-7
+    assert hv.Tensor(1, "bf16").fill(2**70)[0] == 2**70
 
 
 def test_a_host_tensor_shares_its_memory_with_numpy():

@@ -29,7 +29,8 @@ def view_of_foreign(array: Any, what: str) -> View:
         )
     if hasattr(array, "__dlpack__") and not isinstance(array, np.generic):
         return view_of_dlpack(array)
-    converted = np.asarray(array)
+    # NumPy makes an object of an integer beyond 64 bits.
+    converted = np.asarray(float(array) if isinstance(array, int) and array.bit_length() > 64 else array)
     if converted.dtype.kind in "OSU":
         raise TypeError(
             f"{what} is a {type(array).__name__}, but must be a Tensor, numbers, "

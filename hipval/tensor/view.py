@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import operator
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -192,10 +191,9 @@ def _may_repeat(shape: tuple[int, ...], bit_strides: tuple[int, ...], bits: int)
 
 
 def _position(item: Any, axis: int, size: int) -> int:
-    try:
-        position = operator.index(item)
-    except TypeError:
-        raise IndexError(f"a tensor takes integers, slices, ... and None as indices, not {item!r}") from None
+    if isinstance(item, bool) or not isinstance(item, int | np.integer):
+        raise IndexError(f"a tensor takes integers, slices, ... and None as indices, not {item!r}")
+    position = int(item)
     if not -size <= position < size:
         raise IndexError(f"index {position} is out of range for axis {axis}, which has size {size}")
     return position % size
