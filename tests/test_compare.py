@@ -94,6 +94,15 @@ def test_one_wrong_element_among_many_is_found_and_shown():
     assert pickle.loads(pickle.dumps(caught.value)).report == report
 
 
+def test_different_bits_are_judged_by_their_values():
+    codes = np.full(50_000, 0x3F80, np.uint16)
+    other = codes.copy()
+    codes[[7, 20_000, 49_999]], other[[7, 20_000]] = [0x7FC0, 0x8000, 0x3F81], [0xFFFF, 0]
+    for signed_zeros, wrong in ((False, [(49_999,)]), (True, [(49_999,), (20_000,)])):
+        report = hv.compare(codes.view(BF16), other.view(BF16), signed_zeros=signed_zeros)
+        assert ([failure.at for failure in report.worst], report.judged) == (wrong, 50_000)
+
+
 def test_ignore():
     actual, padding = np.zeros((300, 100)), np.zeros((300, 100), bool)
     actual[:, 90:], padding[:, 90:] = NAN, True

@@ -18,6 +18,7 @@ from .tally import Tally
 
 # The float64 temporaries of this many elements stay in the cache.
 _CHUNK = 1 << 14
+_EXACT = "an exact match"
 
 
 def compare(
@@ -44,7 +45,7 @@ def compare(
         None if atol is None and rtol is None else (_tolerance(atol, "atol"), _tolerance(rtol, "rtol"))
     )
     if not isinstance(expected, Tracked):
-        rule, wanted = "an exact match", [as_view(expected, "expected").read()]
+        rule, wanted = _EXACT, [as_view(expected, "expected").read()]
     else:
         rule, wanted = "the reference's bound", [expected.value, expected.low, expected.high]
     if tolerances:
@@ -54,9 +55,12 @@ def compare(
             f"actual has shape {view.shape}, but expected has {wanted[0].shape}; nothing is broadcast"
         )
 
-    tally = Tally(view.shape)
+    padding = _padding(ignore, view.shape)
+    tally = Tally(view.shape, view.size - (0 if padding is None else int(np.count_nonzero(padding))))
+    # An exact match has no leeway to add up, so elements with equal bits need no closer look.
+    skip_equal = rule == _EXACT and wanted[0].dtype == view.dtype
     with np.errstate(invalid="ignore", over="ignore"):
-        for positions, (got, value, *ends) in _chunks([view.read(), *wanted], _padding(ignore, view.shape)):
+        for positions, (got, value, *ends) in _chunks([view.read(), *wanted], padding, skip_equal):
             if tolerances:
                 judgement = within_tolerance(got, value, *tolerances)
             else:
@@ -94,22 +98,23 @@ def _padding(ignore: Any, shape: tuple[int, ...]) -> Array | None:
     return mask.read()
 
 
-def _chunks(arrays: list[Array], padding: Array | None) -> Iterator[tuple[Array | range, list[Array]]]:
-    """The flat positions and each array's elements, in row-major pieces, without the padding."""
+def _chunks(
+    arrays: list[Array], padding: Array | None, skip_equal: bool
+) -> Iterator[tuple[Array | range, list[Array]]]:
+    """The flat positions and each array's elements, in row-major pieces, without those that are skipped."""
     # The iterator copies plain integers several times faster than ml_dtypes' types.
-    operands = [array.view(f"u{array.itemsize}") for array in arrays] + [
-        np.array(False) if padding is None else padding
-    ]
+    operands = [array.view(f"u{array.itemsize}") for array in arrays]
+    operands.append(np.array(False) if padding is None else padding)
+    walk = np.nditer(operands, ["external_loop", "buffered", "zerosize_ok"], order="C", buffersize=_CHUNK)
     start = 0
-    for *codes, skipped in np.nditer(
-        operands, ["external_loop", "buffered", "zerosize_ok"], order="C", buffersize=_CHUNK
-    ):
+    for *codes, padded in walk:
         pieces = [piece.view(array.dtype) for piece, array in zip(codes, arrays, strict=True)]
-        if padding is None:
-            yield range(start, start + skipped.size), pieces
-        else:
-            yield start + np.flatnonzero(~skipped), [piece[~skipped] for piece in pieces]
-        start += skipped.size
+        skipped = padded | (codes[0] == codes[1]) if skip_equal else padded
+        if padding is None and not skip_equal:
+            yield range(start, start + padded.size), pieces
+        elif (kept := np.flatnonzero(~skipped)).size:
+            yield start + kept, [piece[kept] for piece in pieces]
+        start += padded.size
 
 
 def _with_signs(actual: Array, judgement: Judgement) -> Judgement:

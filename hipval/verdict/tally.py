@@ -14,9 +14,9 @@ _CEILING = 2.0**960
 
 
 class Tally:
-    def __init__(self, shape: tuple[int, ...]) -> None:
-        self._shape = shape
-        self._judged = self._failures = self._undecided = 0
+    def __init__(self, shape: tuple[int, ...], judged: int) -> None:
+        self._shape, self._judged = shape, judged
+        self._failures = self._undecided = 0
         self._magnitude = self._undecided_magnitude = self._leeway = 0.0
         self._worst: list[tuple[float, Failure]] = []
         self._corners: list[Array] = []
@@ -24,7 +24,6 @@ class Tally:
     def add(self, positions: Array | range, actual: Array, expected: Array, judgement: Judgement) -> None:
         """`positions` are the elements' places in the flattened output."""
         passes, nearest, low, high, _ = judgement
-        self._judged += passes.size
         magnitude, finite = np.minimum(np.abs(nearest), _CEILING), np.isfinite(nearest)
         self._magnitude += _total(magnitude, finite)
         if low is not high:
