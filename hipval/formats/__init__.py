@@ -2,12 +2,11 @@
 
 from .dtypes import as_dtype, dtype_name, float_format, format_of, require_format
 from .rounding import decode, encode, round_to, round_unbounded, spacing
-from .table import BF16, E8M0, F16, F32, F64, FORMATS, Array, DType, Format, Specials
+from .table import BF16, E8M0, F32, F64, FORMATS, Array, DType, Format, Specials
 
 __all__ = [
     "BF16",
     "E8M0",
-    "F16",
     "F32",
     "F64",
     "FORMATS",

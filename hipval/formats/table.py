@@ -90,4 +90,4 @@ FORMATS = {
     ]
 }
 
-F64, F32, F16, BF16, E8M0 = (FORMATS[name] for name in ("f64", "f32", "f16", "bf16", "e8m0"))
+F64, F32, BF16, E8M0 = (FORMATS[name] for name in ("f64", "f32", "bf16", "e8m0"))
