@@ -29,6 +29,12 @@ def device():
 
 
 @pytest.fixture
+def place(device):
+    """The selected device, as PyTorch names it."""
+    return "cuda" if device == "gpu" else "cpu"
+
+
+@pytest.fixture
 def on_host(monkeypatch):
     monkeypatch.setenv("HIPVAL_DEVICE", "host")
 

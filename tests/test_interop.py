@@ -17,11 +17,6 @@ class OnlyDLPack:
         self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
 
 
-@pytest.fixture
-def place(device):
-    return "cuda" if device == "gpu" else "cpu"
-
-
 @pytest.mark.parametrize("name", TORCH_FORMATS)
 @pytest.mark.parametrize("wrap", [lambda array: array, OnlyDLPack])
 def test_torch_tensors_come_in(torch, place, name, wrap):

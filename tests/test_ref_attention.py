@@ -60,8 +60,7 @@ def test_float32_may_not_round_its_probabilities():
 
 @pytest.mark.parametrize("dtype", ["float64", "float32", "float16", "bfloat16"])
 @pytest.mark.parametrize("variant", ["plain", "causal", "mask", "bias"])
-def test_against_pytorch(torch, device, dtype, variant):
-    place = "cuda" if device == "gpu" else "cpu"
+def test_against_pytorch(torch, place, dtype, variant):
     q, k, v = (
         torch.tensor(array, dtype=getattr(torch, dtype), device=place) for array in inputs("f64", 600, 600)
     )

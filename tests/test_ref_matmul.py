@@ -75,8 +75,7 @@ def float32_split_k(torch):
 @pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16"])
 @pytest.mark.parametrize("kind", INPUTS)
 @pytest.mark.parametrize("depth", [8, 4099])
-def test_pytorchs_kernels_pass(torch, device, dtype, kind, depth):
-    place = "cuda" if device == "gpu" else "cpu"
+def test_pytorchs_kernels_pass(torch, place, dtype, kind, depth):
     a, b = (torch.tensor(x, dtype=getattr(torch, dtype), device=place) for x in operands("f64", kind, depth))
     hv.assert_correct(a @ b, hv.ref.matmul(a, b))
 

@@ -1,6 +1,6 @@
 """Number formats: each described once, with rounding and bit packing derived from the description."""
 
-from .dtypes import as_dtype, dtype_name, float_format, format_of, require_format
+from .dtypes import as_dtype, code_dtype, dtype_name, float_format, format_of, integer_range, require_format
 from .rounding import decode, encode, round_to, round_unbounded, spacing
 from .table import BF16, E8M0, F32, F64, FORMATS, Array, DType, Format, Specials
 
@@ -15,11 +15,13 @@ __all__ = [
     "Format",
     "Specials",
     "as_dtype",
+    "code_dtype",
     "decode",
     "dtype_name",
     "encode",
     "float_format",
     "format_of",
+    "integer_range",
     "require_format",
     "round_to",
     "round_unbounded",

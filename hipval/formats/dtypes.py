@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -46,6 +47,17 @@ def format_of(dtype: DType) -> Format | None:
 def dtype_name(dtype: DType) -> str:
     format = format_of(dtype)
     return format.name if format else _INTEGER_NAMES.get(dtype) or str(dtype)
+
+
+def code_dtype(dtype: DType) -> DType:
+    """The unsigned integer type that holds the same bits."""
+    return np.dtype(f"u{dtype.itemsize}")
+
+
+@cache
+def integer_range(dtype: DType) -> tuple[int, int]:
+    """The least and the greatest value of an integer type or bool."""
+    return (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
 
 
 def require_format(dtype: Any, allowed: Collection[str], what: str) -> Format:

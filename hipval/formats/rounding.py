@@ -11,7 +11,7 @@ from functools import cache
 
 import numpy as np
 
-from .dtypes import format_of
+from .dtypes import code_dtype, format_of, integer_range
 from .table import F64, Array, DType, Format, Specials
 
 _F64_EXPONENT = np.uint64(0x7FF << 52)
@@ -37,11 +37,11 @@ def round_unbounded(values: Array, format: Format, direction: Callable[[Array], 
     return rounded
 
 
-def round_to(values: Array, format: Format, *, saturate: bool = False) -> Array:
+def round_to(values: Array, format: Format, *, saturate: bool = False, infinite: bool = False) -> Array:
     """Round float64 values once, to nearest even.
 
     Overflow gives an infinity, or NaN in a format that has none, or the largest value in a format that
-    has neither or if `saturate` is set.
+    has neither or if `saturate` is set. With `infinite`, an infinity stands in for that NaN.
     """
     rounded = round_unbounded(values, format)
     if saturate or format.specials is Specials.none:
@@ -49,7 +49,7 @@ def round_to(values: Array, format: Format, *, saturate: bool = False) -> Array:
     overflowed = np.abs(rounded) > format.max
     if not overflowed.any():
         return rounded
-    beyond = np.inf if format.specials is Specials.ieee else np.nan
+    beyond = np.inf if infinite or format.specials is Specials.ieee else np.nan
     return np.where(overflowed, np.copysign(beyond, rounded), rounded)
 
 
@@ -75,7 +75,7 @@ def _encode_integers(values: Array, dtype: DType) -> Array:
         stored = values.astype(dtype)
     changed = (stored != values) | ((stored < 0) != (values < 0))
     if changed.any():
-        low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+        low, high = integer_range(dtype)
         raise ValueError(
             f"cannot store {values[changed][0]} as {dtype}, which holds the integers from {low} to {high}"
         )
@@ -86,7 +86,7 @@ def decode(values: Array) -> Array:
     """The float64 values of an array in any format. Exact, but for integers beyond 2^53."""
     format = format_of(values.dtype)
     if format is not None and format.bits <= 16:
-        return np.asarray(_value_of_code(format).take(values.view(f"u{values.itemsize}")))
+        return np.asarray(_value_of_code(format).take(values.view(code_dtype(values.dtype))))
     with np.errstate(invalid="ignore"):  # Widening a signalling NaN is not an error.
         return values.astype(np.float64, copy=False)
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..formats import DType, decode, dtype_name, encode, format_of
+from ..formats import DType, code_dtype, decode, dtype_name, encode, format_of, integer_range
 from ..runtime import Parameter
 from ..tensor import View, as_view
 from ..tensor.foreign import view_of_numpy
@@ -41,9 +41,8 @@ def _fits(parameter: Parameter, view: View) -> bool:
         return True
     if parameter.kind == "s":  # A vector such as float4, or a record of any fields.
         return parameter.size == size if view.dtype.names else parameter.size % size == 0
-    if (
-        parameter.kind in "iub"
-    ):  # Integers also stand for the codes of a format, and for words of a bit stream.
+    # Integers also stand for the codes of a format, and for words of a bit stream.
+    if parameter.kind in "iub":
         return parameter.size == size or view.bits < 8
     # CuPy has no bfloat16, so its users keep 16-bit floats in integers.
     holds_codes = view.dtype.kind == "u" or (view.dtype.kind == "i" and size == 2)
@@ -68,10 +67,9 @@ def _integer(dtype: DType, value: Any) -> Any:
         number = operator.index(bool(value) if isinstance(value, np.bool_) else value)
     except TypeError:
         raise TypeError(f"needs an integer, but got {value!r}") from None
-    bits = 1 if dtype.kind == "b" else 8 * dtype.itemsize
-    low = -(1 << bits - 1) if dtype.kind == "i" else 0
-    if not low <= number < low + (1 << bits):
-        raise OverflowError(f"holds {low} to {low + (1 << bits) - 1}, but got {number}")
+    low, high = integer_range(dtype)
+    if not low <= number <= high:
+        raise OverflowError(f"holds {low} to {high}, but got {number}")
     return dtype.type(number)
 
 
@@ -86,11 +84,16 @@ def _real(dtype: DType, value: Any) -> Any:
     stored = encode(np.array(number), dtype)
     if math.isfinite(number) and not np.isfinite(decode(stored)):
         raise OverflowError(f"holds magnitudes up to {format.max}, but got {number}")
-    return stored.view(f"u{dtype.itemsize}")[()]
+    return stored.view(code_dtype(dtype))[()]
 
 
 def _record(size: int, value: Any) -> Any:
     data = value.tobytes() if isinstance(value, np.generic) else value
     if not isinstance(data, bytes) or len(data) != size:
         raise TypeError(f"needs a NumPy record or bytes of that size, but got {value!r}")
-    return np.frombuffer(data, f"V{size}")
+    return by_value(data)
+
+
+def by_value(data: bytes) -> Any:
+    """A struct's bytes as the one-element array that a launcher passes by value."""
+    return np.frombuffer(data, f"V{len(data)}")

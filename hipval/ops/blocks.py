@@ -35,12 +35,17 @@ def block_shape(shape: tuple[int, ...], block_size: Any) -> tuple[int, ...]:
     return (1,) * (len(shape) - len(trailing)) + trailing
 
 
+def block_counts(shape: tuple[int, ...], blocks: tuple[int, ...]) -> tuple[int, ...]:
+    """The shape of the scales. A short last block counts."""
+    return tuple(-(-size // block) for size, block in zip(shape, blocks, strict=True))
+
+
 def scaled_blocks(shape: tuple[int, ...], scale_shape: tuple[int, ...], block_size: Any) -> tuple[int, ...]:
     """`block_shape`, once it is checked that there is one scale for each block, short ones included."""
     blocks = block_shape(shape, block_size)
     if not scale_shape:
         raise RuntimeError(f"scale has no axes, but must have as many as x, of shape {shape}")
-    needed = tuple(-(-size // block) for size, block in zip(shape, blocks, strict=True))
+    needed = block_counts(shape, blocks)
     if scale_shape != needed:
         raise ValueError(
             f"scale has shape {scale_shape}, but x of shape {shape} in blocks of {blocks} needs {needed}"

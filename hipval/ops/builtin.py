@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..kernel import Kernel
+from ..kernel.arguments import by_value
 from ..runtime import KERNELS, Device, Parameter
 from ..tensor import View
 
@@ -33,11 +34,8 @@ def launch(kernel: Kernel, device: Device, blocks: int, threads: int, *arguments
 
 @cache
 def _converters(parameters: tuple[Parameter, ...]) -> list[Callable[[Any], Any]]:
-    def record(data: bytes) -> Any:
-        return np.frombuffer(data, f"V{len(data)}")
-
     return [
-        np.uint64 if each.is_pointer else record if each.dtype is None else each.dtype.type
+        np.uint64 if each.is_pointer else by_value if each.dtype is None else each.dtype.type
         for each in parameters
     ]
 

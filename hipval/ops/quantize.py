@@ -10,7 +10,7 @@ import numpy as np
 
 from ..formats import E8M0, Array, Format, decode, encode, require_format, round_unbounded
 from ..tensor import Tensor, as_view, from_packed
-from .blocks import ELEMENT_FORMATS, SCALE_FORMATS, block_shape, global_factor, per_element
+from .blocks import ELEMENT_FORMATS, SCALE_FORMATS, block_counts, block_shape, global_factor, per_element
 
 # Work is done in float64, on about this many elements at a time.
 _CHUNK = 1 << 17
@@ -75,9 +75,7 @@ def quantize(
 
     values = view.read()
     elements = np.empty(view.shape, element.dtype)
-    scales = np.empty(
-        [-(-size // block) for size, block in zip(view.shape, blocks, strict=True)], scale.dtype
-    )
+    scales = np.empty(block_counts(view.shape, blocks), scale.dtype)
     block_rows = max(_CHUNK // max(math.prod(view.shape[1:]) * blocks[0], 1), 1)
     for first in range(0, len(scales) if view.size else 0, block_rows):
         rows = slice(first * blocks[0], (first + block_rows) * blocks[0])

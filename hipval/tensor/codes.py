@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..formats import as_dtype, dtype_name, float_format, format_of
+from ..formats import as_dtype, code_dtype, dtype_name, float_format, format_of
 from ..formats.packing import packed_bytes
 from .layouts import as_counts, dense_strides
 from .tensor import Tensor, as_view
@@ -37,7 +37,7 @@ def from_bits(codes: Any, dtype: Any) -> Tensor:
                 f"code {code} is not one of {format}'s, which run from 0 to {2**format.bits - 1}{hint}"
             )
     if not same_size:
-        view = as_view(view.read().astype(f"u{format.dtype.itemsize}")).to(view.device)
+        view = as_view(view.read().astype(code_dtype(format.dtype))).to(view.device)
     return Tensor._of(view._replace(dtype=format.dtype))
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..formats import Array, DType, Format, decode, encode, format_of, round_unbounded
+from ..formats import Array, DType, Format, decode, encode, format_of, integer_range, round_unbounded
 
 # Values are drawn as float64, so a large tensor is drawn in pieces that stay in the cache.
 _CHUNK = 1 << 16
@@ -60,7 +60,7 @@ def _integers(
     low: float | None,
     high: float | None,
 ) -> Array:
-    least, most = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    least, most = integer_range(dtype)
     if low is not None and high is not None:
         _checked_range(low, high)
         if not least <= math.ceil(low) <= math.floor(high) <= most:

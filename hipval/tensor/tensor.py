@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..formats import Array, DType, as_dtype, decode, dtype_name, encode, format_of
+from ..formats import Array, DType, as_dtype, code_dtype, decode, dtype_name, encode, format_of
 from ..formats.packing import packed_bytes
 from ..runtime import extent, host, select_device
 from . import dlpack
@@ -116,7 +116,7 @@ class Tensor:
 
     def to_bits(self) -> Array:
         """A NumPy copy of the codes, one unsigned integer each. The inverse of `from_bits`."""
-        return self._view.read().view(f"u{self.dtype.itemsize}").copy()
+        return self._view.read().view(code_dtype(self.dtype)).copy()
 
     def to_packed(self) -> Array:
         """A NumPy copy of the bytes, each row a little-endian bit stream. The inverse of `from_packed`."""

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..formats import Array, DType
+from ..formats import Array, DType, code_dtype
 from ..formats.packing import Phase, phases
 from ..runtime import Device, Memory, extent, host, producer_of, record_producer
 from .layouts import dense_strides
@@ -121,7 +121,7 @@ class View(NamedTuple):
     def codes(self) -> Any:
         """The elements as unsigned integers, in the device's own kind of array. Not for packed streams."""
         byte_strides = tuple(step >> 3 for step in self.bit_strides)
-        return self.device.view(self.memory, self.address, self.shape, byte_strides, _code_type(self.dtype))
+        return self.device.view(self.memory, self.address, self.shape, byte_strides, code_dtype(self.dtype))
 
     def _phases(self) -> Iterator[Phase]:
         return phases(self.bit_address, self.shape, self.bit_strides, self.bits)
@@ -144,7 +144,7 @@ class View(NamedTuple):
         """Store an array of this view's dtype, broadcast to its shape. Gaps keep their bytes."""
         if not self.memory.writable:
             raise ValueError("the tensor is a view of read-only memory")
-        codes = elements.view(_code_type(self.dtype))
+        codes = elements.view(code_dtype(self.dtype))
         try:
             spread = np.broadcast_to(codes, self.shape)
         except ValueError:
@@ -197,10 +197,6 @@ def _position(item: Any, axis: int, size: int) -> int:
     if not -size <= position < size:
         raise IndexError(f"index {position} is out of range for axis {axis}, which has size {size}")
     return position % size
-
-
-def _code_type(dtype: DType) -> DType:
-    return np.dtype(f"u{dtype.itemsize}")
 
 
 def _shifted(codes: Any, left: int) -> Any:

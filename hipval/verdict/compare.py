@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..formats import Array, decode, dtype_name
+from ..formats import Array, code_dtype, decode, dtype_name
 from ..runtime import producer_of
 from ..tensor import as_view
 from ..tracking import Tracked
@@ -103,7 +103,7 @@ def _chunks(
 ) -> Iterator[tuple[Array | range, list[Array]]]:
     """The flat positions and each array's elements, in row-major pieces, without those that are skipped."""
     # The iterator copies plain integers several times faster than ml_dtypes' types.
-    operands = [array.view(f"u{array.itemsize}") for array in arrays]
+    operands = [array.view(code_dtype(array.dtype)) for array in arrays]
     operands.append(np.array(False) if padding is None else padding)
     walk = np.nditer(operands, ["external_loop", "buffered", "zerosize_ok"], order="C", buffersize=_CHUNK)
     start = 0

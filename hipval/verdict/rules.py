@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..formats import Array, DType, Specials, decode, format_of, round_unbounded
+from ..formats import Array, DType, Specials, decode, format_of, round_to
 
 
 class Judgement(NamedTuple):
@@ -69,15 +69,7 @@ def within_tolerance(actual: Array, expected: Array, atol: float, rtol: float) -
 def _stored(values: Array, dtype: DType) -> Array:
     """Rounded to `dtype`. An infinity stands for overflow, also in a format that would store NaN."""
     format = format_of(dtype)
-    if format is None:
-        return np.rint(values) + 0.0
-    rounded = round_unbounded(values, format)
-    overflowed = np.abs(rounded) > format.max
-    if not overflowed.any():
-        return rounded
-    return np.where(
-        overflowed, np.copysign(format.max if format.specials is Specials.none else np.inf, rounded), rounded
-    )
+    return np.rint(values) + 0.0 if format is None else round_to(values, format, infinite=True)
 
 
 def _overflows_to_nan(dtype: DType) -> bool:
