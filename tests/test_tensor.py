@@ -4,10 +4,9 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis.extra.numpy import basic_indices
-from support import DTYPES, cast, width
+from support import DTYPES, cast
 
 import hipval as hv
-from hipval.tensor import as_view
 
 
 @pytest.mark.parametrize(
@@ -163,20 +162,6 @@ def test_random_is_standard_normal_by_default():
 def test_bad_random_arguments(dtype, options):
     with pytest.raises(ValueError, match=r"low|seed"):
         hv.random(3, dtype, **{"seed": 0, **options})
-
-
-@pytest.mark.parametrize("name", [*DTYPES, "int8", "uint64", "bool"])
-def test_the_extremes_hold_the_least_and_the_greatest(name, there):
-    generator = np.random.default_rng(0)
-    dtype = hv.Tensor(0, name).dtype
-    for _ in range(30):
-        codes = generator.integers(
-            2 ** (width(name) if name in ("e2m1", "e2m3", "e3m2") else 8), size=5 * dtype.itemsize
-        )
-        values = (codes % 2 if name == "bool" else codes).astype(np.uint8).view(dtype)
-        with np.errstate(invalid="ignore"):
-            ends, every = (each.astype(np.float64) for each in (as_view(there(values)).extremes(), values))
-        np.testing.assert_array_equal([ends.min(), ends.max()], [every.min(), every.max()])
 
 
 def test_a_tensor_is_assigned_from_a_part_of_itself(there):

@@ -4,9 +4,12 @@ import json
 
 import numpy as np
 import pytest
-from support import DTYPES, shared_data
+from support import DTYPES, shared_data, width
 
+import hipval as hv
 from hipval import tolerance
+from hipval.tensor import as_view
+from hipval.tolerance.extremes import extremes
 
 ERRORS = {
     "invalid_argument": (ValueError, "must"),
@@ -95,3 +98,17 @@ def test_bad_gamma_arguments():
         tolerance.gamma(-1, "f32")
     with pytest.raises(ValueError, match="e4m3, but must be one of f64, f32, f16, bf16"):
         tolerance.gamma(1, "e4m3")
+
+
+@pytest.mark.parametrize("name", [*DTYPES, "int8", "uint64", "bool"])
+def test_the_extremes_hold_the_least_and_the_greatest(name, there):
+    generator = np.random.default_rng(0)
+    dtype = hv.Tensor(0, name).dtype
+    for _ in range(30):
+        codes = generator.integers(
+            2 ** (width(name) if name in ("e2m1", "e2m3", "e3m2") else 8), size=5 * dtype.itemsize
+        )
+        values = (codes % 2 if name == "bool" else codes).astype(np.uint8).view(dtype)
+        with np.errstate(invalid="ignore"):
+            every = values.astype(np.float64)
+        np.testing.assert_array_equal(extremes(as_view(there(values))), [every.min(), every.max()])

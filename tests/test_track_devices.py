@@ -11,7 +11,7 @@ import hipval as hv
 from hipval import ref
 from hipval.formula import compiled, on_host
 from hipval.tracking import tiling
-from hipval.tracking.rules import products, reductions, scatter, tiles
+from hipval.tracking.rules import products, reductions, scatter
 
 
 def odd_values():
@@ -80,6 +80,7 @@ def test_a_gpus_kernels_on_the_host_device(monkeypatch, name):
     expected = work(*inputs)
     expected.bounds()
     monkeypatch.setattr(on_host, "evaluate", compiled.evaluate)
+    monkeypatch.setattr(on_host, "reduce", compiled.reduce)
     result = work(*inputs)
     result.bounds()
     monkeypatch.undo()
@@ -89,8 +90,10 @@ def test_a_gpus_kernels_on_the_host_device(monkeypatch, name):
 @pytest.mark.parametrize(("work", "inputs"), WORK.values(), ids=WORK)
 def test_in_small_tiles(monkeypatch, work, inputs):
     expected = work(*inputs)
-    for module in (products, reductions, scatter, tiles, tiling):
-        monkeypatch.setattr(module, "tile_size", lambda *_, **__: 4096)
+    for module in (products, reductions, scatter, tiling):
+        monkeypatch.setattr(
+            module, "tile_size", lambda *_, size=512 if module is reductions else 4096, **__: size
+        )
     monkeypatch.setattr(on_host, "_PIECE", 1000)
     assert_same_bounds(work(*inputs), expected)
 

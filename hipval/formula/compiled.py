@@ -4,24 +4,20 @@ from __future__ import annotations
 
 import math
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
 
-from ..formats import DType
 from ..kernel import Kernel
 from ..ops.builtin import launch
 from ..runtime import Device
+from . import layout
 from .arrays import Codes, empty
-from .hip_source import hip_source
-from .program import Program
+from .hip_source import element_wise_source, reducing_source
+from .program import Program, Reduction
 
-# As in formula.h.
-_THREADS = 256
 # A grid on AMD has fewer than 2^32 threads.
-_MOST_AT_ONCE = 2**31
-# Axes are padded to one of these counts, so that a new shape seldom needs a new kernel.
-_RANKS = (2, 5)
+_MOST_THREADS = 2**31
 
 
 def evaluate(
@@ -34,37 +30,65 @@ def evaluate(
 ) -> Any:
     results = into or [empty(shape, order, device) for _ in program.outputs]
     if count := math.prod(shape):
-        arrays = [*(leaf.array for leaf in leaves if isinstance(leaf, Codes)), *results]
-        numbers = [leaf for leaf in leaves if not isinstance(leaf, Codes)]
-        rank, layout = _layout(shape, order, tuple([(array.shape, array.strides) for array in arrays]))
-        dtypes = tuple([leaf.dtype if isinstance(leaf, Codes) else None for leaf in leaves])
-        words = struct.pack(f"<{len(arrays)}Q{len(numbers)}d", *map(device.address_of, arrays), *numbers)
-        for first in range(0, count, _MOST_AT_ONCE):
-            blocks, span = -(-min(count - first, _MOST_AT_ONCE) // _THREADS), struct.pack("<QQ", first, count)
-            launch(formula_kernel(program, dtypes, rank), device, blocks, _THREADS, layout + words + span)
+        inputs, numbers, dtypes = _by_kind(leaves)
+        arrays = [*inputs, *results]
+        rank, axes = layout.element_wise(shape, order, _forms(arrays))
+        kernel = formula_kernel(element_wise_source, program, dtypes, rank)
+        _launch(kernel, device, axes + _words(arrays, numbers, device), count, 1)
     return program.result(results)
 
 
-@lru_cache(maxsize=1024)
-def formula_kernel(program: Program, dtypes: tuple[DType | None, ...], rank: int) -> Kernel:
-    return Kernel(hip_source(program, dtypes, rank), "formula", options=["-DHIPVAL_LEAN"])
-
-
-@lru_cache(maxsize=4096)
-def _layout(
+def reduce(
+    program: Program,
+    leaves: Sequence[Codes | float],
     shape: tuple[int, ...],
     order: tuple[int, ...],
-    arrays: tuple[tuple[tuple[int, ...], tuple[int, ...]], ...],
-) -> tuple[int, bytes]:
-    """The rank and, for each axis from the fastest, its size and the arrays' strides."""
-    axes: list[list[int]] = []
-    for axis in reversed(order):
-        back = len(shape) - axis
-        strides = [steps[-back] if len(sizes) >= back and sizes[-back] > 1 else 0 for sizes, steps in arrays]
-        if axes and strides == [axes[-1][0] * step for step in axes[-1][1:]]:
-            axes[-1][0] *= shape[axis]
-        elif shape[axis] > 1:
-            axes.append([shape[axis], *strides])
-    rank = next((rank for rank in _RANKS if rank >= len(axes)), len(axes))
-    axes += [[1] + [0] * len(arrays)] * (rank - len(axes))
-    return rank, b"".join(struct.pack(f"<{len(axis)}q", *axis) for axis in axes)
+    device: Device,
+    kept: int,
+    wanted: tuple[Reduction, ...],
+) -> list[Any]:
+    inputs, numbers, dtypes = _by_kind(leaves)
+    plan = layout.reducing(shape, order, kept, _forms(inputs), len(wanted), device.processors)
+    rows, row_order = shape[:kept], tuple([axis for axis in order if axis < kept])
+    if plan.parts > 1:
+        rows, row_order = (*rows, plan.parts), (*row_order, kept)
+    results = [empty(rows, row_order, device) for _ in wanted]
+    kernel = formula_kernel(reducing_source, program, dtypes, plan.rank, plan.term_rank, wanted)
+    operands = plan.axes + _words([*inputs, *results], numbers, device)
+    _launch(kernel, device, operands, math.prod(rows), plan.team_size, plan.teams)
+    if plan.parts == 1:
+        return results
+    pairs = zip(results, wanted, strict=True)
+    return [device.arrays.asarray(getattr(parts, each.kind)(-1)) for parts, each in pairs]
+
+
+@lru_cache(maxsize=1024)
+def formula_kernel(source: Callable[..., str], *arguments: Any) -> Kernel:
+    return Kernel(source(*arguments), "formula", options=["-DHIPVAL_LEAN"])
+
+
+def _by_kind(leaves: Sequence[Codes | float]) -> tuple[list[Any], list[Any], tuple[Any, ...]]:
+    """The arrays, the numbers, and each leaf's dtype, which is None for a number."""
+    return (
+        [leaf.array for leaf in leaves if type(leaf) is Codes],
+        [leaf for leaf in leaves if type(leaf) is not Codes],
+        tuple([leaf.dtype if type(leaf) is Codes else None for leaf in leaves]),
+    )
+
+
+def _forms(arrays: list[Any]) -> layout.Arrays:
+    return tuple([(array.shape, array.strides) for array in arrays])
+
+
+def _words(arrays: list[Any], numbers: list[float], device: Device) -> bytes:
+    return struct.pack(f"<{len(arrays)}Q{len(numbers)}d", *map(device.address_of, arrays), *numbers)
+
+
+def _launch(
+    kernel: Kernel, device: Device, operands: bytes, count: int, team_size: int, *more: bytes
+) -> None:
+    most = _MOST_THREADS // team_size
+    for first in range(0, count, most):
+        end = min(first + most, count)
+        blocks = -(-(end - first) * team_size // layout.THREADS)
+        launch(kernel, device, blocks, layout.THREADS, operands + struct.pack("<QQ", first, end), *more)

@@ -17,7 +17,7 @@ from ..formats import decode
 from ..runtime import Device, either_device, host
 from . import compiled, on_host
 from .arrays import Codes, device_of, moved
-from .program import Earlier, Leaf, Program, Step, traced
+from .program import Earlier, Leaf, Program, Reduction, Step, Symbol, fields_of, traced
 
 
 class Formula:
@@ -93,12 +93,31 @@ class Formula:
 
         They are new, unless `into` has one for each output of the program.
         """
-        program, leaves = self.program()
-        order = _memory_order([leaf.array for leaf in leaves if isinstance(leaf, Codes)], self.shape)
         device = device or self.device
         with device.ordered():
-            evaluate = on_host.evaluate if device is host else compiled.evaluate
-            return evaluate(program, [_on(leaf, device) for leaf in leaves], self.shape, order, device, into)
+            return _runner(device).evaluate(*self._work_on(device), into)
+
+    def reduced(self, axes: int, *kinds: str) -> list[Any]:
+        """The "sum", "min" or "max" of each of the rule's results over the last `axes` axes, in one pass.
+
+        The last of `kinds` also serves for any further results. A result that is no array stays as it is.
+        The formula must not be empty.
+        """
+        device = self.device
+        with device.ordered():
+            program, *work = self._work_on(device)
+            fields = [
+                Reduction(kinds[min(at, len(kinds) - 1)], field.index) if isinstance(field, Symbol) else field
+                for at, field in enumerate(fields_of(program.template))
+            ]
+            wanted = tuple([field for field in fields if type(field) is Reduction])
+            arrays = iter(_runner(device).reduce(program, *work, len(self.shape) - axes, wanted))
+        return [next(arrays) if type(field) is Reduction else field for field in fields]
+
+    def _work_on(self, device: Device) -> tuple[Any, ...]:
+        program, leaves = self.program()
+        order = _memory_order([leaf.array for leaf in leaves if type(leaf) is Codes], self.shape)
+        return program, [_on(leaf, device) for leaf in leaves], self.shape, order, device
 
     def program(self) -> tuple[Program, list[Codes | float]]:
         """Its operations, and the arrays and numbers that they read."""
@@ -129,6 +148,10 @@ class Formula:
 
 def common_device(*formulas: Formula) -> Device:
     return reduce(either_device, (formula.device for formula in formulas))
+
+
+def _runner(device: Device) -> Any:
+    return on_host if device is host else compiled
 
 
 def _array_of(operand: Any) -> Any:

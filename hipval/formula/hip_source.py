@@ -1,4 +1,4 @@
-"""A program as the source of one kernel, around `kernels/formula.h`."""
+"""A program as the source of one kernel, around `kernels/formula.h` or `kernels/reduction.h`."""
 
 from __future__ import annotations
 
@@ -8,17 +8,27 @@ from typing import Any
 import numpy as np
 
 from ..formats import F64, DType, format_of
-from .program import Program, Symbol
+from .program import Program, Reduction, Symbol
 
-_SOURCE = """#include "formula.h"
+_ELEMENT_WISE = """#include "formula.h"
 
-extern "C" __global__ void __launch_bounds__(hipval::formula_threads, 1)
-    formula(const hipval::Operands<{rank}, {inputs}, {outputs}, {numbers}> operands) {{
-    const auto at = operands.own();
-    if (!operands.holds(at)) return;
+extern "C" __global__ void __launch_bounds__(hipval::formula_threads, 1) formula(const {operands} operands) {{
+    {operands}::Place at;
+    if (!operands.find_own(at)) return;
     {body}
 }}
 """
+_REDUCING = """#include "reduction.h"
+
+extern "C" __global__ void __launch_bounds__(hipval::formula_threads, 1)
+    formula(const {operands} operands, const hipval::Teams teams) {{
+    hipval::reduce<{term_rank}, {unroll}, {kinds}>(operands, teams, [&](const auto& at, auto give) {{
+    {body}
+    }});
+}}
+"""
+# A program this short mostly waits for memory, so a thread should have several terms under way.
+_SHORT, _TERMS_AT_ONCE = 24, 8
 
 # Any other operation is the function of that name in HIP's library.
 _EXPRESSIONS = {
@@ -49,18 +59,39 @@ _EXPRESSIONS = {
 }
 
 
-def hip_source(program: Program, dtypes: tuple[DType | None, ...], rank: int) -> str:
+def element_wise_source(program: Program, dtypes: tuple[DType | None, ...], rank: int) -> str:
     """`dtypes` has one entry for each leaf, which is None for a number."""
-    lines = [f"const auto v{symbol.index} = {_expression(symbol, dtypes)};" for symbol in program.operations]
-    lines += [f"operands.store({at}, at, v{symbol.index});" for at, symbol in enumerate(program.outputs)]
-    numbers = sum(dtype is None for dtype in dtypes)
-    return _SOURCE.format(
-        rank=rank,
-        inputs=len(dtypes) - numbers,
-        outputs=len(program.outputs),
-        numbers=numbers,
-        body="\n    ".join(lines),
+    stores = [f"operands.store({at}, at, v{symbol.index});" for at, symbol in enumerate(program.outputs)]
+    return _ELEMENT_WISE.format(
+        operands=_operands_type(dtypes, rank, len(stores)), body=_body(program, dtypes, stores)
     )
+
+
+def reducing_source(
+    program: Program,
+    dtypes: tuple[DType | None, ...],
+    rank: int,
+    term_rank: int,
+    wanted: tuple[Reduction, ...],
+) -> str:
+    gives = [f"give({at}, v{each.of});" for at, each in enumerate(wanted)]
+    return _REDUCING.format(
+        operands=_operands_type(dtypes, rank, len(gives)),
+        term_rank=term_rank,
+        unroll=_TERMS_AT_ONCE if len(program.operations) <= _SHORT and term_rank == 1 else 1,
+        kinds=", ".join(f"hipval::Reduction::{each.kind}" for each in wanted),
+        body=_body(program, dtypes, gives),
+    )
+
+
+def _operands_type(dtypes: tuple[DType | None, ...], rank: int, outputs: int) -> str:
+    numbers = sum(dtype is None for dtype in dtypes)
+    return f"hipval::Operands<{rank}, {len(dtypes) - numbers}, {outputs}, {numbers}>"
+
+
+def _body(program: Program, dtypes: tuple[DType | None, ...], ending: list[str]) -> str:
+    lines = [f"const auto v{symbol.index} = {_expression(symbol, dtypes)};" for symbol in program.operations]
+    return "\n    ".join(lines + ending)
 
 
 def _expression(symbol: Symbol, dtypes: tuple[DType | None, ...]) -> str:

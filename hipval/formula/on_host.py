@@ -14,10 +14,11 @@ from ..runtime import Device
 from ..runtime.threads import in_threads
 from ..tensor.pieces import Piece, part_of, pieces
 from .arrays import Codes, compact, empty
-from .program import Program, Symbol, erf
+from .program import Program, Reduction, Symbol, erf
 
 # Large enough that threads spend their time outside Python, and small enough for a core's share of the cache.
 _PIECE = 1 << 17
+_MERGES: dict[str, np.ufunc] = {"sum": np.add, "min": np.minimum, "max": np.maximum}
 
 
 def evaluate(
@@ -28,25 +29,74 @@ def evaluate(
     device: Device,
     into: Sequence[Any] | None = None,
 ) -> Any:
-    def aligned(leaf: Codes) -> Any:
-        array = compact(leaf.array)
-        return array[(None,) * (len(shape) - array.ndim)].transpose(order).view(leaf.dtype)
-
-    inputs = [aligned(leaf) if isinstance(leaf, Codes) else np.float64(leaf) for leaf in leaves]
     arrays = into or [empty(shape, order, device) for _ in program.outputs]
     targets = [
         (symbol.index, array.transpose(order)) for symbol, array in zip(program.outputs, arrays, strict=True)
     ]
-    constants, reads, calls = _plan(program)
+    values_in = _by_piece(program, leaves, order)
 
     def compute(piece: Piece) -> None:
-        values = constants | {index: decode(part_of(inputs[at], piece)) for index, at in reads}
-        _run(calls, values)
+        values = values_in(piece)
         for index, target in targets:
             target[piece] = values[index]
 
     list(in_threads(compute, pieces([shape[axis] for axis in order], _PIECE)))
     return program.result(arrays)
+
+
+def reduce(
+    program: Program,
+    leaves: Sequence[Codes | float],
+    shape: tuple[int, ...],
+    order: tuple[int, ...],
+    device: Device,
+    kept: int,
+    wanted: tuple[Reduction, ...],
+) -> list[Any]:
+    terms = tuple([at for at, axis in enumerate(order) if axis >= kept])
+    rows = [at for at, axis in enumerate(order) if axis < kept]
+    row_order = tuple([order[at] for at in rows])
+    results = [empty(shape[:kept], row_order, device) for _ in wanted]
+    values_in = _by_piece(program, leaves, order)
+
+    def compute(piece: Piece) -> tuple[Piece, list[Any]]:
+        values, box = values_in(piece), tuple([span.stop - span.start for span in piece])
+        with np.errstate(all="ignore"):
+            return piece, [
+                _MERGES[kind].reduce(_filling(box, values[of]), terms, float) for kind, of in wanted
+            ]
+
+    with np.errstate(all="ignore"):
+        for piece, parts in in_threads(compute, pieces([shape[axis] for axis in order], _PIECE)):
+            is_first = not any(piece[at].start for at in terms)
+            for result, part, (kind, _) in zip(results, parts, wanted, strict=True):
+                target = result.transpose(row_order)[(*(piece[at] for at in rows), ...)]
+                target[...] = part if is_first else _MERGES[kind](target, part)
+    return results
+
+
+def _filling(box: tuple[int, ...], values: Any) -> Any:
+    return values if values.shape == box else np.broadcast_to(values, box)
+
+
+def _by_piece(
+    program: Program, leaves: Sequence[Codes | float], order: tuple[int, ...]
+) -> Callable[[Piece], dict[int, Any]]:
+    """From a piece, whose axes are in `order`, to the program's results by their index, not yet broadcast."""
+
+    def aligned(leaf: Codes) -> Any:
+        array = compact(leaf.array)
+        return array[(None,) * (len(order) - array.ndim)].transpose(order).view(leaf.dtype)
+
+    inputs = [aligned(leaf) if isinstance(leaf, Codes) else np.float64(leaf) for leaf in leaves]
+    constants, reads, calls = _plan(program)
+
+    def values_in(piece: Piece) -> dict[int, Any]:
+        values = constants | {index: decode(part_of(inputs[at], piece)) for index, at in reads}
+        _run(calls, values)
+        return values
+
+    return values_in
 
 
 def _run(calls: list[_Call], values: dict[int, Any]) -> None:

@@ -80,6 +80,13 @@ def erf(values: Any) -> Any:
     return np.fromiter(map(math.erf, values.ravel().data), np.float64, values.size).reshape(values.shape)
 
 
+class Reduction(NamedTuple):
+    """The "sum", "min" or "max" of the symbol with this index."""
+
+    kind: str
+    of: int
+
+
 @dataclass(frozen=True, eq=False)
 class Program:
     #: Each after its operands.
@@ -93,14 +100,14 @@ class Program:
         """What the last rule would return, given the outputs' arrays."""
         by_index = {symbol.index: array for symbol, array in zip(self.outputs, arrays, strict=True)}
         fields = [
-            by_index[each.index] if isinstance(each, Symbol) else each for each in _fields(self.template)
+            by_index[each.index] if isinstance(each, Symbol) else each for each in fields_of(self.template)
         ]
         if not isinstance(self.template, tuple):
             return fields[0]
         return tuple(fields) if type(self.template) is tuple else type(self.template)(*fields)
 
 
-def _fields(result: Any) -> tuple[Any, ...]:
+def fields_of(result: Any) -> tuple[Any, ...]:
     return result if isinstance(result, tuple) else (result,)
 
 
@@ -118,7 +125,7 @@ def traced(steps: tuple[Step, ...]) -> Program:
     with np.errstate(all="ignore"):
         for rule, operands in steps:
             results.append(rule(*map(resolved, operands)))
-    outputs = {each.index: each for each in _fields(results[-1]) if isinstance(each, Symbol)}
+    outputs = {each.index: each for each in fields_of(results[-1]) if isinstance(each, Symbol)}
     needed, operations = set(outputs), []
     for symbol in reversed(known.values()):
         if symbol.index in needed:

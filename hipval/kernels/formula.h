@@ -18,20 +18,30 @@ using i16 = short;
 template <int Rank, int Inputs, int Outputs, int Numbers> struct Operands {
     // The fastest first: a size, and then each array's stride in bytes.
     i64 axes[Rank][1 + Inputs + Outputs];
-    // The inputs' addresses, the outputs' addresses, the numbers' bits, and this launch's range of elements.
-    u64 words[Inputs + Outputs + Numbers + 2];
+    // The inputs' addresses, the outputs' addresses, and the numbers' bits.
+    u64 words[Inputs + Outputs + Numbers];
+    // This launch's range of results.
+    u64 first, end;
 
     struct Place {
-        u64 item;
         u64 position[Rank];
     };
 
-    // One element a thread: in a loop, the strides and constants would overfill AMD's scalar registers.
-    HIPVAL_INLINE Place own() const {
-        return locate(words[Inputs + Outputs + Numbers] + u64(blockIdx.x) * blockDim.x + threadIdx.x);
+    // Sets the positions on the axes from `From` up to `To`, along which `item` counts.
+    template <int From = 0, int To = Rank> HIPVAL_INLINE void locate(Place& at, u64 item) const {
+#pragma unroll
+        for (int axis = From; axis < To; ++axis) {
+            const u64 size = axes[axis][0], outer = axis + 1 < To && item >= size ? item / size : 0;
+            at.position[axis] = item - outer * size;
+            item = outer;
+        }
     }
-    HIPVAL_INLINE bool holds(const Place& at) const {
-        return at.item < words[Inputs + Outputs + Numbers + 1];
+
+    // One element a thread: in a loop, the strides and constants would overfill AMD's scalar registers.
+    HIPVAL_INLINE bool find_own(Place& at) const {
+        const u64 item = first + u64(blockIdx.x) * blockDim.x + threadIdx.x;
+        locate(at, item);
+        return item < end;
     }
 
     template <class Type> HIPVAL_INLINE Type load(int input, const Place& at) const {
@@ -50,17 +60,6 @@ private:
 #pragma unroll
         for (int axis = 0; axis < Rank; ++axis) address += at.position[axis] * axes[axis][1 + array];
         return address;
-    }
-
-    HIPVAL_INLINE Place locate(u64 item) const {
-        Place at = {item, {}};
-#pragma unroll
-        for (int axis = 0; axis < Rank; ++axis) {
-            const u64 size = axes[axis][0], outer = axis + 1 < Rank && item >= size ? item / size : 0;
-            at.position[axis] = item - outer * size;
-            item = outer;
-        }
-        return at;
     }
 };
 

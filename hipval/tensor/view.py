@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, NewType
 
 import numpy as np
 
-from ..formats import Array, DType, code_dtype, format_of
+from ..formats import Array, DType, code_dtype
 from ..formats.packing import Phase, phases
 from ..runtime import Device, Memory, extent, host, producer_of, record_producer
 from .layouts import dense_strides
@@ -189,20 +189,6 @@ class View(NamedTuple):
                 mask = _shifted(np.uint8((1 << self.bits) - 1), shift)
                 part &= ~mask
                 part |= _shifted(spread[index], shift) & mask
-
-    def extremes(self) -> Array:
-        """Four elements, which include the least, the greatest, and a NaN if there is any."""
-        format = format_of(self.dtype)
-        spare = np.uint8(8 - format.bits if format and format.bits < 8 else 0)
-        with self.device.ordered():
-            # With the sign on top, each end of the values is an end of the codes, as signed or as unsigned.
-            unsigned = self.unpacked() << spare if spare else self.codes()
-            signed = unsigned.view(f"i{unsigned.itemsize}")
-            ends = [unsigned.min(), unsigned.max(), signed.min(), signed.max()]
-            codes = self.device.to_numpy(
-                self.device.arrays.stack([end.astype(unsigned.dtype) for end in ends])
-            )
-        return (codes >> spare).view(self.dtype)
 
     def copied_to(self, device: Device) -> View:
         """A copy with the same strides, gaps included."""

@@ -6,8 +6,8 @@ import math
 import operator
 from typing import Any
 
-from ..formats import decode
 from ..tensor import as_view
+from .extremes import extremes
 
 
 def value_range(values: Any, what: str) -> tuple[float, float]:
@@ -18,8 +18,7 @@ def value_range(values: Any, what: str) -> tuple[float, float]:
         view = as_view(values, what)
         if not view.size:
             raise ValueError(f"{what} is empty, but must be a (min, max) pair or an array with elements")
-        ends = decode(view.extremes())
-        low, high = float(ends.min()), float(ends.max())
+        low, high = extremes(view)
     if not (math.isfinite(low) and math.isfinite(high) and low <= high):
         raise ValueError(f"{what} ranges over ({low}, {high}), but must be finite, with min <= max")
     return low, high

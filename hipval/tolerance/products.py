@@ -9,12 +9,10 @@ from typing import Any
 import numpy as np
 
 from ..formats import dtype_name
-from ..formula import Codes, Formula, Piece, pieces, working_on
+from ..formula import Codes, Formula, working_on
 from ..tensor import View, as_view
 from .arguments import length, magnitude
 from .budget import Budget
-
-_ELEMENTS_AT_ONCE = {"host": 1 << 17, "gpu": 1 << 24}
 
 
 def matmul(a: Any, b: Any, *, output: Any, input: Any = None, compute: Any = "float32") -> float:
@@ -98,14 +96,11 @@ def _sum_of_products(budget: Budget, terms: int, size: float) -> float:
 
 
 def _infinity_norm(matrix: View, what: str) -> float:
-    def largest_sum(rows: Piece) -> float:
-        magnitudes = Formula(np.abs, Codes(matrix.select(rows).unpacked(), matrix.dtype)).evaluate()
-        return float(magnitudes.sum(axis=-1).max())
-
-    *outer, columns = matrix.shape
+    if not matrix.size:
+        return 0.0
     with working_on(matrix.device):
-        parts = pieces(outer, _ELEMENTS_AT_ONCE[matrix.device.kind] // columns) if matrix.size else []
-        norm = float(np.max([0, *map(largest_sum, parts)]))
+        (sums,) = Formula(np.abs, Codes(matrix.unpacked(), matrix.dtype)).reduced(1, "sum")
+        norm = float(sums.max())
     if not math.isfinite(norm):
         raise ValueError(f"a row of {what} sums to {norm}, but its values must be finite")
     return norm

@@ -13,7 +13,6 @@ from .elementwise import apply, in_format, lineage_of, loaded, may_round, result
 from .lineage import narrower
 from .rules import averages, scaling, scatter, softmax
 from .rules.bounds import Operand, exact, held
-from .rules.tiles import reduced
 from .tracked import Rival, Tracked
 
 _FLAT = (
@@ -45,7 +44,7 @@ def below_maximum(x: Tracked, axis: int) -> tuple[Tracked, Tracked]:
 
 def is_finite(x: Tracked) -> bool:
     with working_on(x.device):
-        return not x.size or bool(reduced(Formula(averages.is_number, x.read().formula), x.ndim, "min")[0])
+        return not x.size or bool(Formula(averages.is_number, x.read().formula).reduced(x.ndim, "min")[0])
 
 
 def weighted_average(
@@ -84,7 +83,7 @@ def exact_if_it_is(x: Tracked) -> Tracked:
     """An operand that is known to be exact makes a matrix product several times cheaper."""
     bounds = x.bounds()
     with working_on(x.device):
-        if x.size and reduced(Formula(_is_inexact, held(bounds)), x.ndim, "max")[0]:
+        if x.size and Formula(_is_inexact, held(bounds)).reduced(x.ndim, "max")[0]:
             return x
     return replace(x, operand=replace(x.operand, formula=held(exact(bounds.value)), is_exact=True))
 

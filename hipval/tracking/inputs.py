@@ -17,7 +17,6 @@ from .lineage import Lineage
 from .precision import DEFAULT, Precision, as_precision
 from .replay import Recipe, record
 from .rules.bounds import Operand, exact, samples
-from .rules.tiles import reduced
 from .tracked import InputChanged, Tracked
 
 # A larger array is not copied until it is used, since a formula may take only a small part of it.
@@ -61,7 +60,7 @@ def borrowed(array: Any, what: str) -> Tracked:
     if format is None and view.dtype.itemsize >= 4 and view.size:
         with view.device.ordered():
             is_wide = (
-                float(reduced(Formula(getattr, formula, "size"), len(view.shape), "max")[0])
+                float(Formula(getattr, formula, "size").reduced(len(view.shape), "max")[0])
                 > _LARGEST_EXACT_INTEGER
             )
     lineage = Lineage(narrowest=None if format and format.is_power_of_two else format)

@@ -66,8 +66,8 @@ def average(
     quotient = _plain_average(weights, usable, narrow, summing)
 
     others = weights.take(partners(count, device), -1) if rounding else weights
-    overlaps = Formula(_overlaps, weights, others, rounding).evaluate(device)
-    concentration, pairs = (each if is_absent(each) else each.sum(-1, keepdims=True) for each in overlaps)
+    overlaps = Formula(_overlaps, weights, others, rounding).reduced(1, "sum")
+    concentration, pairs = (each if is_absent(each) else each[..., None] for each in overlaps)
     del weights, others, overlaps
 
     value, square, low, high = Formula(_columns, usable.formula).evaluate(device)

@@ -57,7 +57,7 @@ class Factor:
     def votes(self, signs_suffice: bool) -> Any:
         """Positive for each row whose terms are periodic."""
         early, late = map(self._every, lagged_pairs(self.terms))
-        return Formula(agreement, early, late, signs_suffice).evaluate(self._device).sum(-1, keepdims=True)
+        return Formula(agreement, early, late, signs_suffice).reduced(1, "sum")[0][..., None]
 
     def errors_through(self, other: Factor) -> Carried:
         width, lean, steady, outward, variance, shared = self._evaluate(_error_parts)

@@ -29,11 +29,12 @@ from .sum_errors import (
     summed,
     wide_additions,
 )
-from .tiles import assembled, reduced, tile_size
+from .tiles import assembled, tile_size
 
 # Up to here the worst case is tight enough.
 _SHORT = 64
 _MOST_SAMPLES = 1 << 17
+_ARRAYS_OF_A_ROW = 16
 # A kernel may scale each term before it adds it, as for a mean.
 _ULPS_ON_ENTRY = 1.0
 
@@ -44,7 +45,7 @@ def total(terms: Operand, axes: int, summing: Summing, *, is_rescaled: bool = Fa
     count = math.prod(terms.shape[len(kept) :])
     if not terms.formula.size:
         return Formula(exact, device.arrays.zeros(kept))
-    rows = pieces(kept, tile_size() // 2 // count)
+    rows = pieces(kept, _terms_at_once() // (count + _ARRAYS_OF_A_ROW))
     tiles = ((piece, _row_sums(terms[(*piece, ...)], axes, summing, is_rescaled, device)) for piece in rows)
     return assembled(kept, tiles, device)
 
@@ -59,40 +60,55 @@ def _terms(x: Bounds) -> tuple[Any, ...]:
     return x.value, grain_of(x), finite_size(x), finite_size(x) * finite_size(x), *errors
 
 
-def _row_sums(terms: Operand, axes: int, summing: Summing, is_rescaled: bool, device: Device) -> Formula:
-    kept = terms.shape[: len(terms.shape) - axes]
-    count, arrays = math.prod(terms.shape[len(kept) :]), device.arrays
-    is_narrow = summing.accumulator.bits == 16
-    spans = segments(count, 1) if count > _SHORT or is_narrow else [range(count)]
-    parts: list[Any] = [0.0] * len(spans)
-    grain, sums, samples, done = np.inf, None, [], 0
-    stride = -(-count // _MOST_SAMPLES) | 1
-    for piece in pieces(terms.shape[len(kept) :], tile_size() // 2):
-        fields = Formula(_terms, terms.formula[(..., *piece)]).evaluate(device)
-        values, grains, *rest = (each if is_absent(each) else each.reshape(*kept, -1) for each in fields)
-        for at, span in enumerate(spans):
-            parts[at] = parts[at] + values[..., max(span.start - done, 0) : max(span.stop - done, 0)].sum(-1)
-        grain = arrays.minimum(grain, grains.min(-1))
-        latest = [each if is_absent(each) else each.sum(-1) for each in rest]
-        sums = latest if sums is None else [old + new for old, new in zip(sums, latest, strict=True)]
-        samples.append(values if stride == 1 else values[..., -done % stride :: stride].copy())
-        done += values.shape[-1]
-    assert sums is not None
-    magnitude, squares, *errors = sums
-    sample = samples[0] if len(samples) == 1 else arrays.concatenate(samples, -1)
+def _terms_at_once() -> int:
+    """Of the terms only the values are stored, and a shuffled copy of those."""
+    return 4 * tile_size()
 
-    early, late = (Formula(exact, sample[..., span]) for span in lagged_pairs(sample.shape[-1]))
-    periodic = Formula(agreement, early, late, True).evaluate(device).sum(-1) > 0 if len(spans) > 1 else 0.0
-    shares = [each for part, span in zip(parts, spans, strict=True) for each in (part, len(span) / count)]
+
+def _row_sums(terms: Operand, axes: int, summing: Summing, is_rescaled: bool, device: Device) -> Formula:
+    count = math.prod(terms.shape[len(terms.shape) - axes :])
+    value, grain, magnitude, squares, *errors = Formula(_terms, terms.formula).reduced(
+        axes, "sum", "min", "sum"
+    )
+    shares = [value, 1.0]
+    periodic: Any = 0.0
+    if count > _SHORT or summing.accumulator.bits == 16:
+        shares, sample = _segments_and_sample(terms, axes, device)
+        early, late = (Formula(exact, sample[..., span]) for span in lagged_pairs(sample.shape[-1]))
+        periodic = Formula(np.greater, *Formula(agreement, early, late, True).reduced(1, "sum"), 0.0)
     whole = Formula(profile, magnitude, squares, grain, periodic, 0, *shares)
     alike: Any = 1.0
     if count > _SHORT and not summing.worst_case:
         alike = _share_alike(sample, whole, wide_format(summing), device)
         if is_rescaled:
-            # On a slope, a running mean takes equal steps.
-            is_sloped = abs(Formula(rise, late, early).evaluate(device).mean(-1)) > 0.75
-            alike = Formula(np.maximum, alike, is_sloped)
+            rises = Formula(rise, late, early)
+            alike = Formula(_on_a_slope, alike, *rises.reduced(1, "sum"), float(rises.shape[-1]))
     return _finished(whole, float(count), alike, errors, summing, is_rescaled)
+
+
+def _segments_and_sample(terms: Operand, axes: int, device: Device) -> tuple[list[Any], Any]:
+    """Each segment's sum and share of the terms, and evenly spaced terms of each row."""
+    kept = terms.shape[: len(terms.shape) - axes]
+    count = math.prod(terms.shape[len(kept) :])
+    spans, stride = segments(count, 1), -(-count // _MOST_SAMPLES) | 1
+    sums: list[Any] = [0] * len(spans)
+    samples, done = [], 0
+    for piece in pieces(terms.shape[len(kept) :], _terms_at_once()):
+        values = Formula(value_of, terms.formula[(..., *piece)]).evaluate(device).reshape(*kept, -1)
+        for at, span in enumerate(spans):
+            if (inside := values[..., max(span.start - done, 0) : max(span.stop - done, 0)]).size:
+                (part,) = Formula(value_of, Formula(exact, inside)).reduced(1, "sum")
+                sums[at] = part if is_absent(sums[at]) else sums[at] + part
+        samples.append(values if stride == 1 else values[..., -done % stride :: stride].copy())
+        done += values.shape[-1]
+        del values, inside
+    shares = [each for part, span in zip(sums, spans, strict=True) for each in (part, len(span) / count)]
+    return shares, samples[0] if len(samples) == 1 else device.arrays.concatenate(samples, -1)
+
+
+def _on_a_slope(alike: Any, rises: Any, pairs: Any) -> Any:
+    """There a running mean takes equal steps."""
+    return np.where(np.abs(rises / pairs) > 0.75, 1.0, alike)
 
 
 def rise(later: Bounds, earlier: Bounds) -> Any:
@@ -161,7 +177,7 @@ def _share_alike(sample: Any, whole: Formula, format: Format, device: Device) ->
     ulp = Formula(_ulp_of_sum, whole, format).evaluate(device)[..., None]
     others = sample.take(partners(sample.shape[-1], device), -1)
     return Formula(
-        _alike, *(each.mean(-1) for each in Formula(_likeness, sample, others, ulp).evaluate(device))
+        _alike, float(sample.shape[-1]), *Formula(_likeness, sample, others, ulp).reduced(1, "sum")
     )
 
 
@@ -182,7 +198,8 @@ def _likeness(term: Any, other: Any, ulp: Any) -> tuple[Any, ...]:
     return is_close, place - np.rint(place), weight * (place + 1 / 3 - np.rint(place + 1 / 3))
 
 
-def _alike(chance: Any, residue: Any, shifted_residue: Any) -> Any:
+def _alike(count: Any, *sums: Any) -> Any:
+    chance, residue, shifted_residue = (each / count for each in sums)
     return np.fmax(coherence(chance), np.fmin(6 * np.maximum(np.abs(residue), np.abs(shifted_residue)), 1.0))
 
 
@@ -217,8 +234,8 @@ def _prefix_profile(
 def extreme(x: Operand, axes: int, name: str) -> Formula:
     """The "min" or "max" over the last `axes` axes."""
     if x.is_exact:
-        return Formula(exact, *reduced(Formula(value_of, x.formula), axes, name))
-    return Formula(extreme_of_many, *reduced(Formula(_range, x.formula), axes, name, name, name, "max"))
+        return Formula(exact, *Formula(value_of, x.formula).reduced(axes, name))
+    return Formula(extreme_of_many, *Formula(_range, x.formula).reduced(axes, name, name, name, "max"))
 
 
 def _range(x: Bounds) -> tuple[Any, ...]:

@@ -11,7 +11,6 @@ from ...formula import Formula
 from ..precision import Arithmetic
 from .bounds import Bounds
 from .rounding import stored
-from .tiles import reduced
 
 # Differences below this share of the largest value are float64's own.
 _NOISE = 1e-12
@@ -29,7 +28,7 @@ def would_pass(
         return False
     judged = Formula(_judged, rival, expected, dtype, arithmetic, *map(float, tolerances or ()))
     with judged.device.ordered():
-        fails, difference, size = map(float, reduced(judged, len(judged.shape), "max", "max", "max"))
+        fails, difference, size = map(float, judged.reduced(len(judged.shape), "max"))
     return not fails and difference > _NOISE * size
 
 

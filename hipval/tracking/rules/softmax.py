@@ -12,7 +12,6 @@ from .bounds import Bounds, exact, value_of
 from .functions import library
 from .reductions import rise
 from .rounding import may_round_scaled, widened
-from .tiles import reduced
 
 
 def highest(logits: Formula, unless_none: float = -np.inf) -> tuple[Any, Any]:
@@ -21,11 +20,9 @@ def highest(logits: Formula, unless_none: float = -np.inf) -> tuple[Any, Any]:
     if not logits.size:
         nothing = logits.device.arrays.zeros((*logits.shape[:-1], 1))
         return nothing, nothing
-    (top,) = reduced(Formula(value_of, logits), 1, "max")
+    (top,) = Formula(value_of, logits).reduced(1, "max")
     rises = (
-        reduced(Formula(rise, logits[..., 1:], logits[..., :-1]), 1, "sum")[0][..., None]
-        if count > 1
-        else 0.0
+        Formula(rise, logits[..., 1:], logits[..., :-1]).reduced(1, "sum")[0][..., None] if count > 1 else 0.0
     )
     return Formula(_found, top[..., None], unless_none, rises, float(count)).evaluate()
 

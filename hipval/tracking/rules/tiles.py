@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
-from ...formula import Formula, Piece, pieces
+from ...formula import Formula, Piece
 from ...runtime import Device
 from .bounds import Bounds, exact, held, is_absent
 
@@ -55,27 +55,3 @@ class Assembly:
         if self._only is not None:
             return self._only
         return held(exact(self._fields[0]) if is_absent(self._fields[1]) else Bounds(*self._fields))
-
-
-def reduced(formula: Formula, axes: int, *reductions: str) -> list[Any]:
-    """Each array of the formula with its last `axes` axes reduced, by "sum", "min" or "max"."""
-    device, kept = formula.device, formula.shape[: len(formula.shape) - axes]
-    last = tuple(range(len(kept), len(formula.shape)))
-    arrays = device.arrays
-    merge = {"sum": arrays.add, "min": arrays.minimum, "max": arrays.maximum}
-    if formula.size <= tile_size():
-        return _reduced_at_once(formula, last, reductions)
-    results = [arrays.empty(kept) for _ in reductions]
-    for piece in pieces(formula.shape, tile_size()):
-        rows, is_first = (*piece[: len(kept)], ...), all(span.start == 0 for span in piece[len(kept) :])
-        for result, part, name in zip(
-            results, _reduced_at_once(formula[piece], last, reductions), reductions, strict=True
-        ):
-            result[rows] = part if is_first else merge[name](result[rows], part)
-    return results
-
-
-def _reduced_at_once(formula: Formula, axes: tuple[int, ...], reductions: Sequence[str]) -> list[Any]:
-    fields = formula.evaluate()
-    pairs = zip(fields if isinstance(fields, tuple) else [fields], reductions, strict=True)
-    return [formula.device.arrays.asarray(getattr(field, name)(axis=axes)) for field, name in pairs]
