@@ -66,9 +66,9 @@ BROKEN = {
     ),
     "e8m0 code 0 as zero": ("formats.h", "<< 23, 1u << 22", "<< 23, 0u", "code: e2m1 x e8m0 to f32"),
     "a quantize that does not saturate": (
-        "quantize.hip",
-        "smaller(absolute(value), Real(grid.max))",
-        "absolute(value)",
+        "scaling.h",
+        "smaller(quotient, bit_cast<u32>(float(element.max)))",
+        "quotient",
         "quantize: MXFP4",
     ),
     "swapped nibbles": (

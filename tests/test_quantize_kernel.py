@@ -1,6 +1,7 @@
 """The quantize kernel gives NumPy's bits. `quantize` uses it on a GPU, and these tests on any device."""
 
 import itertools
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -67,6 +68,13 @@ def test_each_format_and_rule(element, scale, rule, dtype, factor):
     [
         ("e2m1", (300, 256), (128, 128), np.s_[:, :]),
         ("e2m3", (33, 204), 32, np.s_[:, 1:]),
+        ("e2m1", (256, 416), (128, 128), np.s_[:, 32:]),
+        ("e4m3", (9, 7 * 32), 7 * 32, np.s_[::-1, :]),
+        pytest.param("e4m3", (3, 300 * 32), 2**20, np.s_[:, :], marks=pytest.mark.full),
+        pytest.param("e4m3", (3, 513 * 32), 2**20, np.s_[:, :], marks=pytest.mark.full),
+        pytest.param("e3m2", (4, 6, 48), (2, 3, 24), np.s_[:, :, :], marks=pytest.mark.full),
+        pytest.param("e4m3", (4, 6, 64), (6, 64), np.s_[:, :, :], marks=pytest.mark.full),
+        pytest.param("e4m3", (6, 64), (6, 64), np.s_[:, :], marks=pytest.mark.full),
         pytest.param("e4m3", (3, 4099), (2, 5), np.s_[:, :], marks=pytest.mark.full),
         pytest.param("e4m3", (8, 8), (8, 2), np.s_[:, :], marks=pytest.mark.full),
         pytest.param("e4m3", (32, 8), (2, 16), np.s_[:, :], marks=pytest.mark.full),
@@ -92,6 +100,29 @@ def test_ties_and_their_neighbours_under_scales_that_are_no_powers_of_two():
     x = np.concatenate([rows, np.nextafter(rows, 0), np.nextafter(rows, np.inf)])
     x[:, -1] = np.tile(rows[:, -1], 3)
     assert_agrees(x, "e4m3", 128, "f32", "amax")
+
+
+@pytest.mark.parametrize("element", ["e5m2fnuz", pytest.param("e2m1", marks=pytest.mark.full)])
+@pytest.mark.parametrize("factor", [1.0, 0.7234567, 3e-30, 1e-44, 2e25])
+def test_the_floats_beside_each_tie_under_scales_of_any_size(element, factor):
+    """Exact rational arithmetic says on which side of its tie each one lies."""
+    factor, largest = float(np.float32(factor)), FORMATS[element].max
+    levels = cast(hv.from_bits(np.arange(2 ** (FORMATS[element].bits - 1)), element))
+    ties = (levels[1:] + levels[:-1]) / 2
+    tops = np.float32(2.0 ** np.random.default_rng(0).uniform(-149, 127.9, (300, 1)))
+    tops = tops[cast(tops)[:, 0] / factor / largest < 2.0**127]
+    scales = cast(hv.quantize(tops, element, 1, scale_dtype="f32", global_scale=factor)[1])
+    nearest = np.float32(ties * scales * factor)
+    sides = [np.nextafter(nearest, 0), nearest, np.nextafter(nearest, np.inf)]
+    x = np.concatenate([np.minimum(np.concatenate([side, tops], 1), tops) for side in sides])
+
+    actual, chosen = by_kernel(x, element, x.shape[1], "f32", "amax", factor)
+    np.testing.assert_array_equal(cast(chosen.read()), np.tile(scales, (3, 1)))
+    exactly = np.vectorize(Fraction, otypes=[object])
+    quotients = exactly(cast(x[:, :-1])) / (exactly(cast(chosen.read())) * Fraction(factor))
+    below = np.searchsorted(exactly(ties), quotients)
+    is_tie = exactly(ties)[np.minimum(below, len(ties) - 1)] == quotients
+    np.testing.assert_array_equal(actual.read().view(np.uint8)[:, :-1], below + (is_tie & (below % 2 == 1)))
 
 
 @pytest.mark.full

@@ -57,16 +57,20 @@ template <int ExponentBits, int MantissaBits, int Bias, Specials Special> struct
         } else if constexpr (bits == 16 && hardware::converts_f16) {
             return hardware::to_f16(value);
         } else {
-            const u32 magnitude = word & ~f32_sign;
-            // Adding this leaves the subnormal's code, rounded, in the lowest bits of the sum.
-            constexpr u32 subnormal_step = u32(127 + 1 - Bias + dropped_bits) << 23;
-            const u32 subnormal =
-                bit_cast<u32>(bit_cast<float>(magnitude) + bit_cast<float>(subnormal_step)) - subnormal_step;
-            const u32 normal = drop_to_nearest_even(magnitude - (u32(127 - Bias) << 23));
-            const u32 finite = magnitude < u32(127 + 1 - Bias) << 23 ? subnormal : normal;
-            const u32 code = value != value ? nan_code : finite < infinity_code ? finite : infinity_code;
+            constexpr u32 overflow = u32(127 + (1 << ExponentBits) - 1 - Bias) << 23;
+            const u32 code = value != value ? nan_code : nearest_code(smaller(word & ~f32_sign, overflow));
             return Code((word & f32_sign) >> (32 - bits) | code);
         }
+    }
+
+    // The same for a format with fewer exponent bits than float32, from the bits of a magnitude in its range.
+    static HIPVAL_INLINE u32 nearest_code(u32 magnitude) {
+        constexpr u32 min_normal = u32(127 + 1 - Bias) << 23;
+        const u32 binade = larger(magnitude & f32_infinity, min_normal);
+        // A sum with this has its last bit where the format's is.
+        const u32 lever = binade + (dropped_bits << 23);
+        const u32 steps = bit_cast<u32>(bit_cast<float>(magnitude) + bit_cast<float>(lever)) - lever;
+        return steps + ((binade - min_normal) >> dropped_bits);
     }
 
     // The code of a value that the format holds, and that is not negative.
@@ -85,7 +89,6 @@ private:
     static constexpr int dropped_bits = 23 - MantissaBits;
     static constexpr u32 exponent_field = ((1u << ExponentBits) - 1) << 23;
     static constexpr u32 magnitude_field = exponent_field | ((1u << MantissaBits) - 1) << dropped_bits;
-    static constexpr u32 infinity_code = exponent_field >> dropped_bits;
     static constexpr Code nan_code = Code(magnitude_field >> dropped_bits);
 
     static HIPVAL_INLINE u32 drop_to_nearest_even(u32 word) {

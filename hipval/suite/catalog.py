@@ -9,15 +9,17 @@ import numpy as np
 from ..formats import FORMATS
 from ..formula import Formula
 from ..formula.compiled import formula_kernel
+from ..formula.hip_source import element_wise_source, reducing_source
+from ..formula.program import Reduction
 from ..kernel import Kernel
 from ..ops.blocks import Scaling
 from ..ops.blockwise import Runs
 from ..ops.builtin import builtin_kernel
 from ..ops.dequantize import dequantize_kernel
-from ..ops.quantize_kernel import Passes, Stages, quantize_kernels
+from ..ops.quantize_kernel import Kernels
 from ..ops.walk import Walk
 from ..tensor import Tensor, as_view
-from ..tracking import tnp, track
+from ..tracking import Tracked, tnp, track
 from ..tracking.rules.functions import FUNCTIONS
 from ..tracking.rules.sum_errors import grain_of
 from ..verdict.comparison import Comparison, Tolerances
@@ -41,10 +43,13 @@ def shipped_kernels() -> dict[str, Kernel]:
         "dequantize, strided f16": _dequantize("f16", 16, "e8m0", "bf16", pattern="spread", rank=2),
         "dequantize, transposed": _dequantize("e5m2", 8, "e8m0", "f32", pattern="turned", rank=2),
         "dequantize, short blocks": _dequantize("e2m1", 4, "f32", "bf16", pattern="contiguous"),
-        "quantize, MXFP4": _quantize("bf16", "e2m1", 4, "e8m0", "even", "one_scale", 32).quantize_elements,
-        "quantize, NVFP4": _quantize("f16", "e2m1", 4, "e4m3", "amax", "one_scale", 16).quantize_elements,
-        **_stages("tiles", _quantize("f32", "e4m3fnuz", 8, "f32", "ceil", "one_scale", 8)),
-        **_stages("strided", _quantize("bf16", "e2m3", 6, "e8m0", "floor", "spread", 8)),
+        "quantize, MXFP4": _quantize("bf16", "e2m1", 4, "e8m0", "even").one_pass(_runs("one_scale", 32), 1),
+        "quantize, NVFP4": _quantize("f16", "e2m1", 4, "e4m3", "amax").one_pass(_runs("one_scale", 16), 1),
+        "quantize, tiles": _quantize("f32", "e4m3", 8, "f32", "amax").one_pass(
+            _runs("one_scale", 32, 4), 512
+        ),
+        **_passes("tall blocks", _quantize("f32", "e4m3fnuz", 8, "f32", "ceil"), "one_scale", "one_scale"),
+        **_passes("strided", _quantize("bf16", "e2m3", 6, "e8m0", "floor"), "spread", "adjacent"),
         "atomic add, index check": builtin_kernel("scatter_add.hip", "inspect", _BF16, "hipval::i64"),
         "atomic add, bf16": builtin_kernel("scatter_add.hip", "add_elements", _BF16, "hipval::i64"),
         "atomic add, f16": builtin_kernel("scatter_add.hip", "add_elements", _F16, "hipval::i32"),
@@ -66,6 +71,8 @@ def shipped_kernels() -> dict[str, Kernel]:
         "compare, e8m0": _compare("e8m0", "f64", "f64", "f64"),
         "gather": builtin_kernel("gather.hip", "gather", 56),
         **{f"formula, {name}": _formula(formula) for name, formula in _formulas().items()},
+        "reduction, rows": _reduction(track(Tensor((2, 3), "bf16")), 1),
+        "reduction, two axes": _reduction(track(Tensor((2, 3), "f32")) / 3, 2),
         "example matmul": suite_kernel("matmul", "hip_bfloat16"),
         "example attention": suite_kernel("attention", "__half, 32"),
     }
@@ -83,25 +90,22 @@ def _dequantize(
     reach: int = 1,
 ) -> Kernel:
     formats = FORMATS[element], width, FORMATS[scale], FORMATS[output]
-    runs = Runs(
-        pattern, 16 if pattern in ("turned", "spread") else 4 if output == "f32" else 8, rank, 1, reach, b""
-    )
-    return dequantize_kernel(*formats, negative_scale, runs)
+    length = 16 if pattern in ("turned", "spread") else 4 if output == "f32" else 8
+    return dequantize_kernel(*formats, negative_scale, _runs(pattern, length, rank, reach))
 
 
-def _quantize(
-    given: str, element: str, width: int, scale: str, rule: str, pattern: str, length: int
-) -> Stages:
-    scaling, runs = (
-        Scaling(FORMATS[element], FORMATS[scale], rule, (), 1),
-        Runs(pattern, length, 2, 1, 1, b""),
-    )
-    first_runs = runs._replace(pattern=pattern.replace("spread", "adjacent")) if length == 8 else None
-    return quantize_kernels(FORMATS[given].dtype, scaling, width, scale == "e4m3", Passes(runs, first_runs))
+def _quantize(given: str, element: str, width: int, scale: str, rule: str) -> Kernels:
+    scaling = Scaling(FORMATS[element], FORMATS[scale], rule, (), 1)
+    return Kernels.of(FORMATS[given].dtype, scaling, width, has_global_scale=scale == "e4m3")
 
 
-def _stages(name: str, stages: Stages) -> dict[str, Kernel]:
-    return {f"quantize, {name}, {stage.split('_')[1]}": kernel for stage, kernel in stages._asdict().items()}
+def _passes(name: str, kernels: Kernels, *patterns: str) -> dict[str, Kernel]:
+    passes = kernels.three_passes(*(_runs(pattern, 8) for pattern in patterns))
+    return {f"quantize, {name}, pass {at}": kernel for at, kernel in enumerate(passes, 1)}
+
+
+def _runs(pattern: str, length: int, rank: int = 2, reach: int = 1) -> Runs:
+    return Runs(pattern, length, rank, 1, reach, b"")
 
 
 def _compare(
@@ -139,4 +143,14 @@ def _library(x: Any, part: int) -> tuple[Any, ...]:
 
 def _formula(formula: Formula) -> Kernel:
     program, leaves = formula.program()
-    return formula_kernel(program, tuple(getattr(leaf, "dtype", None) for leaf in leaves), 2)
+    return formula_kernel(element_wise_source, program, _dtypes(leaves), 2)
+
+
+def _reduction(x: Tracked, term_rank: int) -> Kernel:
+    program, leaves = x.operand.formula.program()
+    wanted = tuple(Reduction(kind, program.outputs[-1].index) for kind in ("sum", "min", "max"))
+    return formula_kernel(reducing_source, program, _dtypes(leaves), term_rank + 3, term_rank, wanted)
+
+
+def _dtypes(leaves: list[Any]) -> tuple[Any, ...]:
+    return tuple(getattr(leaf, "dtype", None) for leaf in leaves)
