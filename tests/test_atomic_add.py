@@ -5,6 +5,7 @@ import pytest
 from support import BF16, cast
 
 import hipval as hv
+from hipval.runtime import select_device
 
 
 def assert_adds(y, index, values):
@@ -29,6 +30,20 @@ def test_elements(monkeypatch, path, dtype, index_dtype, size, count):
     assert_adds(memory[1:-1], index, integers(count, dtype, 2))
     assert_adds(memory[1:-1], np.sort(index), integers(count, dtype, 3))
     assert np.isnan(cast(memory[[0, -1]])).all()
+
+
+@pytest.mark.parametrize("windows", [0, 2])
+@pytest.mark.parametrize("view", [np.s_[:-3], np.s_[1:], np.s_[::-1]])
+def test_many_adds_to_each_element(windows, view):
+    """Shared memory then has a sum for every element, in one block or spread over several."""
+    size = max(windows * select_device().max_shared_bytes // 4, 2048) + 5
+    index = np.random.default_rng(0).integers(size - 1, size=33 * size)[view]
+    memory = np.full(2 * size + 1, -0.0, BF16)
+    y, values = memory[1::2], integers(33 * size, BF16)[view]
+    index[-1], values[-1] = size - 2, np.inf
+    assert_adds(y, index, values)
+    assert (memory[::2].view(np.uint16) == 0x8000).all()
+    assert np.signbit(cast(y[-1]))
 
 
 @pytest.mark.parametrize("row", [(1,), (8,), (7,), (3, 4), (0,)])

@@ -59,10 +59,16 @@ BROKEN = {
         "every neighbour: bf16, packed",
     ),
     "a table that is not added up": (
-        "scatter_add.hip",
-        "slot < Table::slots",
-        "slot < Table::slots - 9",
+        "block_sums.h",
+        "if (keys[slot] != vacant)",
+        "if (keys[slot] != vacant && slot > 8)",
         "exact sums: f16, uniform",
+    ),
+    "a window that is one short": (
+        "block_sums.h",
+        "- first < size;",
+        "- first < size - 1;",
+        "exact sums: bf16, crowded",
     ),
     "e8m0 code 0 as zero": ("formats.h", "<< 23, 1u << 22", "<< 23, 0u", "code: e2m1 x e8m0 to f32"),
     "a quantize that does not saturate": (

@@ -1,6 +1,7 @@
 // y[index[i]] += values[i], for elements and for rows. `inspect` runs first, and the adding kernels do
 // nothing if it has found a bad index.
 #include "atomic_add.h"
+#include "block_sums.h"
 #include "walk.h"
 
 namespace hipval {
@@ -9,11 +10,20 @@ constexpr int scatter_threads = 512;
 // The neighbouring items that a thread loads at once.
 constexpr int items_per_thread = 8;
 
+template <class Item> struct alignas(16) Neighbours {
+    Item at[items_per_thread];
+};
+
 template <class Item> struct Strided {
     const Item* first;
     i64 stride;
 
     HIPVAL_INLINE Item operator[](i64 position) const { return load_once(first + position * stride); }
+
+    HIPVAL_INLINE bool is_in_line() const { return stride == 1 && reinterpret_cast<u64>(first) % 16 == 0; }
+    HIPVAL_INLINE Neighbours<Item> whole(i64 position) const {
+        return *reinterpret_cast<const Neighbours<Item>*>(first + position);
+    }
 };
 
 struct Findings {
@@ -53,65 +63,18 @@ template <class Float, class Key> __global__ void __launch_bounds__(scatter_thre
     if (nan) atomicMax(&findings->may_hold_nan, 1ull);
 }
 
-// A block's float32 sums for the first indices to claim a slot. Indices that come often tend to come early,
-// and those are the ones whose atomics would queue up in global memory.
-struct Table {
-    static constexpr int slot_bits = 12, slots = 1 << slot_bits;
-    static constexpr u32 vacant = ~0u;
-    u32 keys[slots];
-    float sums[slots];
-
-    HIPVAL_INLINE void clear() {
-        for (int slot = threadIdx.x; slot < slots; slot += scatter_threads)
-            keys[slot] = vacant, sums[slot] = -0.0f;
-    }
-
-    // Null if another index has the slot.
-    HIPVAL_INLINE float* sum_for(i64 index) {
-        if (index >= vacant) return nullptr;
-        // Fibonacci hashing spreads a range of indices evenly, and also multiples of a power of two.
-        const u32 key = u32(index), slot = key * 2654435769u >> (32 - slot_bits);
-        u32 owner = *static_cast<volatile u32*>(keys + slot);
-        if (owner == vacant) owner = atomicCAS(keys + slot, vacant, key);
-        return owner == vacant || owner == key ? sums + slot : nullptr;
-    }
-};
-
-// A thread that loses a race for a slot keeps that slot's addends to itself from then on. The most frequent
-// indices lose most often, and their updates would otherwise make the whole block wait in line.
-struct Backlog {
-    float* slot = nullptr;
-    float sum;
-
-    HIPVAL_INLINE void add(float* target, float addend) {
-        if (target == slot) {
-            sum += addend;
-        } else if (!try_add(target, addend)) {
-            flush();
-            slot = target, sum = addend;
-        }
-    }
-
-    HIPVAL_INLINE void flush() const {
-        if (slot) atomicAdd(slot, sum);
-    }
-
-    static HIPVAL_INLINE bool try_add(float* target, float addend) {
-        u32* const word = reinterpret_cast<u32*>(target);
-        const u32 old = *static_cast<volatile u32*>(word);
-        return atomicCAS(word, old, bit_cast<u32>(bit_cast<float>(old) + addend)) == old;
-    }
-};
-
-template <class Float, class Key> __global__ void __launch_bounds__(scatter_threads, 1)
+template <class Float, class Key, class Sums> __global__ void __launch_bounds__(Sums::threads, 1)
     add_elements(u16* y, const Key* __restrict__ index, const u16* __restrict__ values, i64 origin, i64 span,
-                 i64 stride, i64 index_stride, i64 values_stride, i64 count, const Findings* findings) {
+                 i64 stride, i64 index_stride, i64 values_stride, i64 count, u32 window_size, u32 windows,
+                 const Findings* findings) {
     if (findings->bad_index_from_end) return;
     const Target<Float> target = {y - origin, origin, span, stride, findings->may_hold_nan != 0};
     const Strided<Key> keys = {index, index_stride};
     const Strided<u16> codes = {values, values_stride};
-    __shared__ Table table;
-    table.clear();
+    // Where additions reach y, single streaming loads leave it the caches.
+    const bool loads_whole = Sums::has_every_slot && keys.is_in_line() && codes.is_in_line();
+    extern __shared__ u32 shared[];
+    const Sums sums(shared, window_size, windows);
     __syncthreads();
 
     // A thread keeps summing while the index stays the same, which is all that sorted indices need.
@@ -119,34 +82,36 @@ template <class Float, class Key> __global__ void __launch_bounds__(scatter_thre
     float sum = 0;
     Backlog backlog;
     const auto hand_over = [&] {
-        if (current < 0) return;
-        if (float* const slot = table.sum_for(current)) backlog.add(slot, sum);
+        if (!sums.takes(current)) return;
+        if (float* const slot = sums.sum_for(current); Sums::has_every_slot || slot) backlog.add(slot, sum);
         else target.add(current, 0, Float::encode(sum));
     };
-    const i64 step = i64(gridDim.x) * scatter_threads * items_per_thread;
-    for (i64 first = (i64(blockIdx.x) * scatter_threads + threadIdx.x) * items_per_thread; first < count;
+    const i64 step = i64(sums.stripes) * Sums::threads * items_per_thread;
+    for (i64 first = (i64(sums.stripe) * Sums::threads + threadIdx.x) * items_per_thread; first < count;
          first += step) {
-        Key key[items_per_thread];
-        u16 code[items_per_thread];
+        Neighbours<Key> key;
+        Neighbours<u16> code;
+        if (loads_whole && first + items_per_thread <= count) {
+            key = keys.whole(first), code = codes.whole(first);
+        } else {
 #pragma unroll
-        for (int turn = 0; turn < items_per_thread; ++turn) {
-            const bool exists = first + turn < count;
-            key[turn] = exists ? keys[first + turn] : -1;
-            code[turn] = exists ? codes[first + turn] : 0;
+            for (int turn = 0; turn < items_per_thread; ++turn) {
+                const bool exists = first + turn < count;
+                key.at[turn] = exists ? keys[first + turn] : -1;
+                code.at[turn] = exists ? codes[first + turn] : 0;
+            }
         }
 #pragma unroll
         for (int turn = 0; turn < items_per_thread; ++turn) {
-            if (key[turn] != current) hand_over(), current = key[turn], sum = -0.0f;
-            sum += Float::decode(code[turn]);
+            if (key.at[turn] != current) hand_over(), current = key.at[turn], sum = -0.0f;
+            sum += Float::decode(code.at[turn]);
         }
     }
     hand_over();
     backlog.flush();
 
     __syncthreads();
-    for (int slot = threadIdx.x; slot < Table::slots; slot += scatter_threads)
-        if (table.keys[slot] != Table::vacant)
-            target.add(table.keys[slot], 0, Float::encode(table.sums[slot]));
+    sums.for_each([&](u32 key, float total) { target.add(key, 0, Float::encode(total)); });
 }
 
 // A work item is one element of a row, or if `Length` is 2 an aligned pair.

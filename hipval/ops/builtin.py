@@ -21,7 +21,9 @@ def builtin_kernel(file: str, name: str, *template_arguments: object, **defines:
     return Kernel.from_file(KERNELS / file, instance, defines=defines, options=["-DHIPVAL_LEAN"])
 
 
-def launch(kernel: Kernel, device: Device, blocks: int, threads: int, *arguments: Any) -> None:
+def launch(
+    kernel: Kernel, device: Device, blocks: int, threads: int, *arguments: Any, shared_bytes: int = 0
+) -> None:
     """Launch with addresses on `device` for arrays, and bytes for structs.
 
     An op has checked its arguments already. Checking them again would take longer than a small kernel does.
@@ -30,7 +32,7 @@ def launch(kernel: Kernel, device: Device, blocks: int, threads: int, *arguments
     converted = [
         convert(argument) for convert, argument in zip(_converters(parameters), arguments, strict=True)
     ]
-    run((blocks, 1, 1), (threads, 1, 1), converted, 0)
+    run((blocks, 1, 1), (threads, 1, 1), converted, shared_bytes)
 
 
 @cache

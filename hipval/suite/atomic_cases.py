@@ -47,7 +47,7 @@ def cases() -> Iterator[Case]:
     for dtype, path in itertools.product(_DTYPES, ATOMIC_PATHS):
         yield Case("atomic add, every neighbour", f"{dtype}, {path}", partial(_every_neighbour, dtype, path))
         yield Case("atomic add, racing blocks", f"{dtype}, {path}", partial(_racing_blocks, dtype, path))
-    for dtype, spread in itertools.product(_DTYPES, ("uniform", "zipf", "sorted", "rows")):
+    for dtype, spread in itertools.product(_DTYPES, ("uniform", "zipf", "sorted", "crowded", "rows")):
         yield Case("atomic add, exact sums", f"{dtype}, {spread}", partial(_exact_sums, dtype, spread))
     for dtype, terms in (("f16", 4), ("f16", 64), ("bf16", 4), ("bf16", 16)):
         yield Case("atomic add, random sums", f"{dtype}, {terms} terms", partial(_random_sums, dtype, terms))
@@ -108,7 +108,7 @@ def _racing_blocks(dtype: str, path: str) -> Iterator[Report]:
 def _exact_sums(dtype: str, spread: str) -> Iterator[Report]:
     generator = np.random.default_rng(0)
     size, row = (301, (66,)) if spread == "rows" else (20011, ())
-    index = generator.integers(size, size=20 * size)
+    index = generator.integers(size, size=(40 if spread == "crowded" else 20) * size)
     if spread == "zipf":
         index = generator.permutation(np.repeat(np.arange(size), 1 + 80 // np.arange(1, size + 1)))
     elif spread == "sorted":

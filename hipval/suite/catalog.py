@@ -27,6 +27,7 @@ from ..verdict.kernel_scan import compare_kernel
 from .case import suite_kernel
 
 _F16, _BF16 = FORMATS["f16"].kernel_type, FORMATS["bf16"].kernel_type
+_TABLE, _WINDOW = "hipval::Table", "hipval::Window"
 _MANY = 2**33
 _LIBRARY_PARTS = 3
 
@@ -51,8 +52,11 @@ def shipped_kernels() -> dict[str, Kernel]:
         **_passes("tall blocks", _quantize("f32", "e4m3fnuz", 8, "f32", "ceil"), "one_scale", "one_scale"),
         **_passes("strided", _quantize("bf16", "e2m3", 6, "e8m0", "floor"), "spread", "adjacent"),
         "atomic add, index check": builtin_kernel("scatter_add.hip", "inspect", _BF16, "hipval::i64"),
-        "atomic add, bf16": builtin_kernel("scatter_add.hip", "add_elements", _BF16, "hipval::i64"),
-        "atomic add, f16": builtin_kernel("scatter_add.hip", "add_elements", _F16, "hipval::i32"),
+        "atomic add, bf16": builtin_kernel("scatter_add.hip", "add_elements", _BF16, "hipval::i64", _TABLE),
+        "atomic add, f16": builtin_kernel("scatter_add.hip", "add_elements", _F16, "hipval::i32", _TABLE),
+        "atomic add, windows": builtin_kernel(
+            "scatter_add.hip", "add_elements", _BF16, "hipval::i64", _WINDOW
+        ),
         "atomic add, rows by pairs": builtin_kernel(
             "scatter_add.hip", "add_rows", _F16, "hipval::i32", 2, 2, "hipval::u32"
         ),
