@@ -1,7 +1,7 @@
 """Number formats: each described once, with rounding and bit packing derived from the description."""
 
 from .dtypes import as_dtype, code_dtype, dtype_name, float_format, format_of, integer_range, require_format
-from .rounding import decode, encode, round_to, round_unbounded, spacing
+from .rounding import binade, decode, encode, round_to, round_unbounded, spacing
 from .table import BF16, E8M0, F32, F64, FORMATS, TF32, Array, DType, Format, Specials
 
 __all__ = [
@@ -16,6 +16,7 @@ __all__ = [
     "Format",
     "Specials",
     "as_dtype",
+    "binade",
     "code_dtype",
     "decode",
     "dtype_name",

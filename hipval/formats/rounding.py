@@ -19,10 +19,14 @@ _LOW_BITS, _LOW_MASK = np.uint64(48), np.uint64(2**48 - 1)
 _WORTH_A_TABLE = 1 << 12
 
 
+def binade(values: Array) -> Array:
+    """The power of two at or below the magnitude of each float64 value. For a subnormal it is 0."""
+    return (values.view(np.uint64) & _F64_EXPONENT).view(np.float64)
+
+
 def spacing(values: Array, format: Format) -> Array:
     """One ulp of `format` in the binade of each float64 value."""
-    binade = (values.view(np.uint64) & _F64_EXPONENT).view(np.float64)
-    return np.clip(binade, format.min_normal, 2.0**1023) * format.eps
+    return np.clip(binade(values), format.min_normal, 2.0**1023) * format.eps
 
 
 def round_unbounded(values: Array, format: Format, direction: Callable[[Array], Array] = np.rint) -> Array:

@@ -101,9 +101,9 @@ class Formula:
         """The "sum", "min" or "max" of each of the rule's results over the last `axes` axes, in one pass.
 
         The last of `kinds` also serves for any further results. A result that is no array stays as it is.
-        The formula must not be empty.
+        No terms give 0.
         """
-        device = self.device
+        device, kept = self.device, len(self.shape) - axes
         with device.ordered():
             program, *work = self._work_on(device)
             fields = [
@@ -111,7 +111,10 @@ class Formula:
                 for at, field in enumerate(fields_of(program.template))
             ]
             wanted = tuple([field for field in fields if type(field) is Reduction])
-            arrays = iter(_runner(device).reduce(program, *work, len(self.shape) - axes, wanted))
+            if self.size:
+                arrays = iter(_runner(device).reduce(program, *work, kept, wanted))
+            else:
+                arrays = iter([device.arrays.zeros(self.shape[:kept]) for _ in wanted])
         return [next(arrays) if type(field) is Reduction else field for field in fields]
 
     def _work_on(self, device: Device) -> tuple[Any, ...]:

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from ..formats import Array, DType, Format, format_of, integer_range, round_unbounded
+from ..formats import Array, DType, Format, binade, format_of, integer_range, round_unbounded
 
 
 class ElementRange(NamedTuple):
@@ -41,13 +40,12 @@ class ScaleRule(NamedTuple):
 
 
 def _floor(largest: Array, element: ElementRange) -> Array:
-    return np.ldexp(1.0 * (largest > 0), np.frexp(largest)[1] - math.frexp(element.max)[1])
+    return binade(largest) / float(binade(np.array(element.max, float)))
 
 
 def _even(largest: Array, element: ElementRange) -> Array:
-    fraction, exponent = np.frexp(largest)
-    rounds_up = fraction >= 1 - element.eps / 4
-    return _floor(np.ldexp(fraction, exponent + rounds_up), element)
+    rounds_up = largest >= binade(largest) * (2 - element.eps / 2)
+    return _floor(largest, element) * np.where(rounds_up, 2.0, 1.0)
 
 
 def _ratio(largest: Array, element: ElementRange) -> Array:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..formats import F32, Array, Format, decode, dtype_name
+from ..formula import Codes, Formula, working_on
 from ..ops.blocks import (
     ELEMENT_FORMATS,
     SCALE_FORMATS,
@@ -20,6 +21,7 @@ from ..ops.blocks import (
 from ..ops.scale_rules import SCALE_RULES, ElementRange, ScaleRule, scale_rule_named
 from ..tensor import View, as_view
 from ..tracking import Tracked, tnp, track
+from ..tracking.rules.bounds import Bounds, held, value_of
 from .comparison import Comparison, comparison_of
 from .report import Diagnosis, Report, enforce
 from .reporting import report_on
@@ -78,11 +80,11 @@ def compare_quantized(
     if factor != 1:
         unquantized = unquantized / factor
 
-    element_range, chosen = ElementRange.of(element_view.dtype), decode(scale_view.read())
-    largest = _largest_of_blocks(unquantized, blocks)
+    element_range, largest = ElementRange.of(element_view.dtype), _largest_of_blocks(unquantized, blocks)
+    chosen = Codes(scale_view.unpacked(), scale_view.dtype)
 
     def scales_under(rule: ScaleRule) -> Comparison:
-        ends = _scale_ends(largest, rule, element_range, scale_format, chosen)
+        ends = Formula(_scale_ends, largest, rule, element_range, scale_format, chosen).evaluate()
         return Comparison(scale_view, tuple(map(as_view, ends)), None, False, None)
 
     report = report_on(
@@ -96,7 +98,7 @@ def compare_quantized(
     if report.failures or not (report or allow_inconclusive):
         return report
 
-    wanted = _elements_given(unquantized, chosen, blocks, element_view)
+    wanted = _elements_given(unquantized, decode(scale_view.read()), blocks, element_view)
     comparison = comparison_of(element_view, wanted, None, False, None)
     held_to = f"the reference's bound, given the kernel's {dtype_name(scale_view.dtype)} scales"
     return report_on(comparison, element_view.shape, held_to, wanted, diagnose)
@@ -111,7 +113,7 @@ def _as_held(expected: Any) -> Tracked:
     return tracked.astype((inputs if inputs and inputs.bits == 16 else F32).dtype)
 
 
-def _largest_of_blocks(values: Tracked, blocks: tuple[int, ...]) -> Tracked:
+def _largest_of_blocks(values: Tracked, blocks: tuple[int, ...]) -> Formula:
     largest = tnp.abs(values)
     for axis, (block, size) in enumerate(zip(blocks, values.shape, strict=True)):
         block = min(block, size)
@@ -120,14 +122,17 @@ def _largest_of_blocks(values: Tracked, blocks: tuple[int, ...]) -> Tracked:
                 largest = largest.take(np.arange(size + -size % block).clip(max=size - 1), axis)
             split = (*largest.shape[:axis], -(-size // block), block, *largest.shape[axis + 1 :])
             largest = largest.reshape(split).max(axis + 1)
-    if not np.isfinite(largest.value).all():
-        raise ValueError("expected holds a NaN or an infinity, but only finite values can be quantized")
-    return largest
+    bounds = held(largest.bounds())
+    are_finite = Formula(np.isfinite, Formula(value_of, bounds))
+    with working_on(bounds.device):
+        if bounds.size and not are_finite.reduced(largest.ndim, "min")[0]:
+            raise ValueError("expected holds a NaN or an infinity, but only finite values can be quantized")
+    return bounds
 
 
 def _scale_ends(
-    largest: Tracked, rule: ScaleRule, element: ElementRange, scale: Format, chosen: Array
-) -> list[Array]:
+    largest: Bounds, rule: ScaleRule, element: ElementRange, scale: Format, chosen: Any
+) -> tuple[Any, ...]:
     """Every rule keeps order, so the ends of a block's largest magnitude give those of its scale."""
     slack = _DIVISION_ERROR if rule.divides else 0
     least, most = np.maximum(largest.low, 0) * (1 - slack), np.minimum(largest.high, F32.max) * (1 + slack)
@@ -137,7 +142,7 @@ def _scale_ends(
     if not scale.is_power_of_two:  # Too small a scale may underflow, or be kept from it.
         low = np.where(rule.direction(rule.ideal(least, element) / scale.min_positive) == 0, 0, low)
     is_free = (most == 0) & np.isfinite(chosen)
-    return [np.where(is_free, chosen, end) for end in (value, low, high)]
+    return tuple(np.where(is_free, chosen, end) for end in (value, low, high))
 
 
 def _elements_given(unquantized: Tracked, scales: Array, blocks: tuple[int, ...], elements: View) -> Tracked:
