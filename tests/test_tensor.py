@@ -164,6 +164,13 @@ def test_bad_random_arguments(dtype, options):
         hv.random(3, dtype, **{"seed": 0, **options})
 
 
+@pytest.mark.parametrize("code", [0, 1, 0x8000 << 48, 0x7FF1 << 48, 0xFFF8 << 48 | 5])
+def test_a_fill_keeps_bits_that_would_be_an_odd_float64(device, code):
+    assert (
+        hv.Tensor(64, "uint64", device=device).fill(7).fill(np.uint64(code)).to_bits() == np.uint64(code)
+    ).all()
+
+
 def test_a_tensor_is_assigned_from_a_part_of_itself(there):
     tensor = there(np.arange(100_000, dtype=np.int32))
     tensor[1:] = tensor[:-1]

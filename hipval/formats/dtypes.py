@@ -49,6 +49,7 @@ def dtype_name(dtype: DType) -> str:
     return format.name if format else _INTEGER_NAMES.get(dtype) or str(dtype)
 
 
+@cache
 def code_dtype(dtype: DType) -> DType:
     """The unsigned integer type that holds the same bits."""
     return np.dtype(f"u{dtype.itemsize}")

@@ -9,7 +9,9 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 
 class Phase(NamedTuple):
@@ -35,6 +37,21 @@ def phases(
         yield Phase(index, address, part, byte_strides, shift)
         if shift + bits > 8:
             yield Phase(index, address + 1, part, byte_strides, shift - 8)
+
+
+def split_pairs(pairs: Any) -> Any:
+    """A byte for each of the two fp4 codes in each byte, for a NumPy or CuPy array."""
+    words = pairs.astype(np.uint16, order="C")
+    words |= words << np.uint16(4)
+    words &= np.uint16(0x0F0F)
+    return words.view(np.uint8)
+
+
+def joined_pairs(codes: Any) -> Any:
+    """The inverse of `split_pairs`, for contiguous codes. Each result is the low byte of a word."""
+    words = codes.view(np.uint16) & np.uint16(0x0F0F)
+    words |= words >> np.uint16(4)
+    return words
 
 
 def packed_bytes(count: int, bits: int) -> int:

@@ -10,13 +10,14 @@ from typing import Any, NamedTuple, NewType
 import numpy as np
 
 from ..formats import Array, DType, code_dtype
-from ..formats.packing import Phase, phases
+from ..formats.packing import Phase, joined_pairs, phases, split_pairs
 from ..runtime import Device, Memory, extent, host, producer_of, record_producer
 from .layouts import dense_strides
 
 # A copy keeps its original's address modulo this, so that a kernel meets the same misalignment.
 _WIDEST_ACCESS = 16
-_BYTE, _WORD = np.dtype(np.uint8), np.dtype(np.uint64)
+# No arithmetic is done on it, so the widest type holds any bits.
+_BYTE, _WIDEST = np.dtype(np.uint8), np.dtype(np.complex128)
 _NOWHERE = Memory(host, None)
 
 
@@ -143,11 +144,22 @@ class View(NamedTuple):
     def _phases(self) -> Iterator[Phase]:
         return phases(self.bit_address, self.shape, self.bit_strides, self.bits)
 
+    def _pairs(self) -> Any:
+        """The bytes of an fp4 stream whose rows are whole bytes, which need no phases. Otherwise None."""
+        if self.bits != 4 or self.bit_strides[-1:] != (4,) or not self.size:
+            return None
+        *outer, length = self.shape
+        if length % 2 or any(bits % 8 for bits in (self.bit_address, *self.bit_strides[:-1])):
+            return None
+        return self._replace(shape=(*outer, length // 2), bit_strides=(*self.bit_strides[:-1], 8)).codes()
+
     def unpacked(self) -> Any:
         """Like `codes`, but a packed stream is copied to one byte an element."""
         with self.device.ordered():
             if self.bits >= 8:
                 return self.codes()
+            if (pairs := self._pairs()) is not None:
+                return split_pairs(pairs)
             codes = self.device.arrays.zeros(self.shape, _BYTE)
             for index, address, shape, byte_strides, shift in self._phases():
                 codes[index] |= _shifted(
@@ -163,14 +175,22 @@ class View(NamedTuple):
 
     def write(self, elements: Array) -> None:
         """Store a NumPy array of this view's dtype, broadcast to its shape. Gaps keep their bytes."""
-        codes, (low, high) = elements.view(code_dtype(self.dtype)), self.span
-        if codes.ndim or self.bits < 8 or (low | high) % 8 or not (self.is_dense and self.memory.writable):
+        codes = elements.view(code_dtype(self.dtype))
+        if codes.ndim or not self._fill_in_words(codes.tobytes()):
             self.store(self.device.from_numpy(codes))
-            return
-        # One value fills a dense array several times faster as the widest integers.
-        words = View(self.memory, 8 * low, ((high - low) // 8,), (64,), _WORD, 64)
+
+    def _fill_in_words(self, code: bytes) -> bool:
+        """One value fills a dense array several times faster in the widest stores. False if it cannot."""
+        low, high = self.span
+        if self.bits < 8 or (low | high) % _WIDEST_ACCESS or not (self.is_dense and self.memory.writable):
+            return False
+        (word,) = np.frombuffer(code * (_WIDEST_ACCESS // len(code)), _WIDEST)
+        if any(code) and not complex(word):  # CuPy would clear the memory, and so lose the sign of zero.
+            return False
         with self.device.ordered():
-            words.codes().fill(np.full(64 // self.bits, codes).view(_WORD)[0])
+            count = (high - low) // _WIDEST_ACCESS
+            self.device.view(self.memory, low, (count,), (_WIDEST_ACCESS,), _WIDEST).fill(word)
+        return True
 
     def store(self, codes: Any) -> None:
         """Like `write`, for codes in the device's own kind of array."""
@@ -184,6 +204,9 @@ class View(NamedTuple):
                 self.codes()[...] = codes
                 return
             spread = self.device.arrays.broadcast_to(codes, self.shape)
+            if (pairs := self._pairs()) is not None:
+                pairs[...] = joined_pairs(self.device.arrays.ascontiguousarray(spread))
+                return
             for index, address, shape, byte_strides, shift in self._phases():
                 part = self.device.view(self.memory, address, shape, byte_strides, _BYTE)
                 mask = _shifted(np.uint8((1 << self.bits) - 1), shift)
