@@ -41,9 +41,11 @@ def mostly_the_same(ours, theirs):
 @row("quantize MXFP4", "e2m1", "e8m0", (1, 32))
 @row("quantize NVFP4", "e2m1", "e4m3", (1, 16))
 @row("quantize fp8, 128 x 128 blocks", "e4m3", "f32", (128, 128))
+@row("quantize fp8, by rows", "e4m3", "f32", (1, 4096))
 @row("quantize MXFP8, odd rows", "e4m3", "e8m0", (1, 32), columns=4099)
 def quantize(inputs, count, element, scale, blocks, columns=4096):
     x = inputs.random(matrix(count, columns), "bf16")
+    blocks = tuple(map(min, blocks, x.shape))
 
     def theirs(x):
         return in_pytorch(x, element, blocks, scale)

@@ -2,6 +2,7 @@ from __future__ import annotations
 
 import math
 import operator
+from collections.abc import Iterator
 from functools import reduce
 from typing import Any
 
@@ -103,8 +104,7 @@ def attention(
         average = weighted_average(logits, values, narrow, is_read=spoiling)
         return [average, log_of_weights(logits)] if return_lse else [average]
 
-    outer = q.shape[:-1]
-    result, *lse = from_tiles(outer, pieces(outer, _rows_at_once(q, k, v)), tile)
+    result, *lse = from_tiles(q.shape[:-1], _tiles(q, k, v), tile)
     result.bounds()
     result = result.reshape(batch, heads, queries, v.shape[-1]).transpose(_LAYOUTS[layout])
     return (result, lse[0].reshape(batch, heads, queries)) if return_lse else result
@@ -164,6 +164,13 @@ def _with_sink(logits: Tracked, values: Tracked, sink: Any) -> tuple[Tracked, Tr
         tnp.concatenate([values, row], -2), values.operand.format, is_scaled=values.operand.is_scaled
     )
     return tnp.concatenate([logits, column], -1), longer
+
+
+def _tiles(q: Tracked, k: Tracked, v: Tracked) -> Iterator[Piece]:
+    """The queries are cut before a group's heads are, as so long an axis fills its tiles more evenly."""
+    batch, groups, members, queries, _ = q.shape
+    for *outer, rows, heads in pieces((batch, groups, queries, members), _rows_at_once(q, k, v)):
+        yield *outer, heads, rows
 
 
 def _rows_at_once(q: Tracked, k: Tracked, v: Tracked) -> int:
