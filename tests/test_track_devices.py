@@ -1,5 +1,6 @@
 """A bound does not depend on where it is computed, nor on the tiles that it is computed in."""
 
+import gc
 import tracemalloc
 
 import numpy as np
@@ -96,6 +97,23 @@ def test_in_small_tiles(monkeypatch, work, inputs):
         )
     monkeypatch.setattr(on_host, "_PIECE", 1000)
     assert_same_bounds(work(*inputs), expected)
+
+
+@pytest.mark.parametrize(("work", "inputs"), WORK.values(), ids=WORK)
+def test_no_array_waits_for_the_garbage_collector(work, inputs):
+    """On a GPU its memory would be lost to the user's next kernel."""
+    work(*inputs).bounds()
+    gc.disable()
+    tracemalloc.start()
+    try:
+        work(*inputs).bounds()
+        arrays = tracemalloc.take_snapshot().filter_traces(
+            [tracemalloc.DomainFilter(True, np.lib.tracemalloc_domain)]
+        )
+    finally:
+        tracemalloc.stop()
+        gc.enable()
+    assert sum(each.size for each in arrays.traces) == 0
 
 
 @pytest.mark.parametrize("name", DTYPES)

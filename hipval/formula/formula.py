@@ -54,32 +54,19 @@ class Formula:
 
     def map(self, rearrange: Callable[[Any], Any]) -> Formula:
         """The formula of `rearrange(result)`, for a function that only selects, repeats or moves elements."""
-        done: dict[int, Any] = {}
+        device, shape = self.device, self.shape
 
         def moved_leaf(array: Any) -> Any:
-            if not array.shape and self.shape:
+            if not array.shape and shape:
                 return array
             # A small array on the host goes to the GPU now, before rearranging makes it large.
-            array, arrays = moved(array, self.device), self.device.arrays
+            array, arrays = moved(array, device), device.arrays
             return arrays.asarray(
-                rearrange(array if array.shape == self.shape else arrays.broadcast_to(array, self.shape))
+                rearrange(array if array.shape == shape else arrays.broadcast_to(array, shape))
             )
 
-        def visit(operand: Any) -> Any:
-            if id(operand) not in done:
-                if type(operand) is Formula:
-                    done[id(operand)] = Formula(operand.rule, *map(visit, operand.operands))
-                elif type(operand) is Codes:
-                    done[id(operand)] = Codes(moved_leaf(operand.array), operand.dtype)
-                else:
-                    done[id(operand)] = operand if _array_of(operand) is None else moved_leaf(operand)
-            return done[id(operand)]
-
-        try:
-            with self.device.ordered():
-                return visit(self)
-        finally:
-            done.clear()  # `visit` refers to itself, so the arrays would otherwise wait for the collector.
+        with device.ordered():
+            return _with_leaves(self, moved_leaf, {})
 
     def __getitem__(self, key: Any) -> Formula:
         """NumPy's indexing. Arrays in the key may live anywhere."""
@@ -151,6 +138,21 @@ class Formula:
 
 def common_device(*formulas: Formula) -> Device:
     return reduce(either_device, (formula.device for formula in formulas))
+
+
+def _with_leaves(operand: Any, change: Callable[[Any], Any], done: dict[int, Any]) -> Any:
+    # As a closure this would refer to itself, and its arrays would have to wait for the garbage collector.
+    if id(operand) not in done:
+        if type(operand) is Formula:
+            changed: Any = Formula(
+                operand.rule, *[_with_leaves(each, change, done) for each in operand.operands]
+            )
+        elif type(operand) is Codes:
+            changed = Codes(change(operand.array), operand.dtype)
+        else:
+            changed = operand if _array_of(operand) is None else change(operand)
+        done[id(operand)] = changed
+    return done[id(operand)]
 
 
 def _runner(device: Device) -> Any:
