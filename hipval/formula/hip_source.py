@@ -22,13 +22,13 @@ _REDUCING = """#include "reduction.h"
 
 extern "C" __global__ void __launch_bounds__(hipval::formula_threads, 1)
     formula(const {operands} operands, const hipval::Teams teams) {{
-    hipval::reduce<{term_rank}, {unroll}, {kinds}>(operands, teams, [&](const auto& at, auto give) {{
+    hipval::reduce<{term_rank}, {batch}, {kinds}>(operands, teams, [&](const auto& at, auto give) {{
     {body}
     }});
 }}
 """
 # A program this short mostly waits for memory, so a thread should have several terms under way.
-_SHORT, _TERMS_AT_ONCE = 24, 8
+_SHORT, _TERMS_AT_ONCE = 32, 8
 
 # Any other operation is the function of that name in HIP's library.
 _EXPRESSIONS = {
@@ -78,7 +78,7 @@ def reducing_source(
     return _REDUCING.format(
         operands=_operands_type(dtypes, rank, len(gives)),
         term_rank=term_rank,
-        unroll=_TERMS_AT_ONCE if len(program.operations) <= _SHORT and term_rank == 1 else 1,
+        batch=_TERMS_AT_ONCE if len(program.operations) <= _SHORT and term_rank == 1 else 1,
         kinds=", ".join(f"hipval::Reduction::{each.kind}" for each in wanted),
         body=_body(program, dtypes, gives),
     )

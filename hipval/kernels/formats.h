@@ -68,9 +68,9 @@ template <int ExponentBits, int MantissaBits, int Bias, Specials Special> struct
         constexpr u32 min_normal = u32(127 + 1 - Bias) << 23;
         const u32 binade = larger(magnitude & f32_infinity, min_normal);
         // A sum with this has its last bit where the format's is.
-        const u32 lever = binade + (dropped_bits << 23);
-        const u32 steps = bit_cast<u32>(bit_cast<float>(magnitude) + bit_cast<float>(lever)) - lever;
-        return steps + ((binade - min_normal) >> dropped_bits);
+        const float lever = bit_cast<float>(binade) * (1 << dropped_bits);
+        const u32 steps = bit_cast<u32>(bit_cast<float>(magnitude) + lever);
+        return (steps + (binade >> dropped_bits) - (min_normal >> dropped_bits)) & ((1 << (bits - 1)) - 1);
     }
 
     // The code of a value that the format holds, and that is not negative.

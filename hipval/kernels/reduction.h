@@ -16,7 +16,7 @@ struct Teams {
 
 // The first `TermRank` axes are reduced, and the last one counts the parts of a row.
 // `work` gets a term's place, and a function to which it gives that term's values.
-template <int TermRank, int Unroll, Reduction... Kinds, class Operands, class Work>
+template <int TermRank, int Batch, Reduction... Kinds, class Operands, class Work>
 HIPVAL_INLINE void reduce(const Operands& operands, const Teams& teams, Work work) {
     constexpr int outputs = sizeof...(Kinds), rank = sizeof(typename Operands::Place) / sizeof(u64);
     constexpr Reduction kinds[] = {Kinds...};
@@ -33,11 +33,20 @@ HIPVAL_INLINE void reduce(const Operands& operands, const Teams& teams, Work wor
     double own[] = {(Kinds == Reduction::sum ? 0 : Kinds == Reduction::min ? infinity : -infinity)...};
     const u64 start = at.position[rank - 1] * teams.terms_of_part;
     const u32 count = item < operands.end ? u32(smaller(teams.terms_of_part, teams.terms - start)) : 0;
-#pragma unroll Unroll
-    for (u32 term = member; term < count; term += teams.size) {
+    u32 term = member;
+    const auto take_term = [&] {
         operands.template locate<0, TermRank>(at, start + term);
         work(at, [&](int output, double value) { own[output] = merged(kinds[output], own[output], value); });
-    }
+        term += teams.size;
+    };
+    // With no test between them, the loads of a batch overlap.
+    if constexpr (Batch > 1)
+#pragma unroll 1
+        while (term + (Batch - 1) * teams.size < count)
+#pragma unroll
+            for (int turn = 0; turn < Batch; ++turn) take_term();
+#pragma unroll 1
+    while (term < count) take_term();
 
     __shared__ double offered[outputs][formula_threads];
     for (u32 half = teams.size / 2; half; half /= 2) {
