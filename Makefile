@@ -34,9 +34,10 @@ bench: $(INSTALLED)
 	PYTHONPATH=. $(PYTHON) benchmarks/speed.py
 
 # NVIDIA only. Without CuPy's memory pool each array ends where its allocation does, so that an overrun shows.
-# racecheck does not know locks, and neither it nor synccheck can follow the vendor kernels that PyTorch runs.
+# racecheck does not know locks, and is too slow for billions of elements.
+# Neither it nor synccheck can follow the vendor kernels that PyTorch runs.
 sanitize: sanitize-memcheck sanitize-racecheck sanitize-synccheck
-sanitize-racecheck: CHOSEN := not pytorch and not (array_in_shared_memory and not native)
+sanitize-racecheck: CHOSEN := not pytorch and not 2_to_the_3 and not (array_in_shared_memory and not native)
 sanitize-synccheck: CHOSEN := not pytorch
 sanitize-%: $(INSTALLED)
 	HIPVAL_DEVICE=gpu compute-sanitizer --tool $* --error-exitcode 1 --target-processes application-only \

@@ -78,3 +78,10 @@ def test_a_nan_or_an_infinity_reaches_only_its_own_row(reduced, place):
 def test_more_rows_than_one_launch_takes(reduced, monkeypatch):
     monkeypatch.setattr(compiled, "_MOST_THREADS", 2 * layout.THREADS)
     assert_as_numpy(reduced, integers(333, 100), integers(333, 1), lambda x: x, 1)
+
+
+@pytest.mark.parametrize("axes", [1, 2])
+def test_terms_past_2_to_the_32(cupy, axes):
+    rows, columns = np.arange(2.0**16 + 1)[:, None] % 7, np.arange(2.0**16 + 3) % 5
+    (sums,) = Formula(np.multiply, *map(select_device().from_numpy, (rows, columns))).reduced(axes, "sum")
+    np.testing.assert_array_equal(sums.get(), rows.sum(1 if axes == 1 else None) * columns.sum())

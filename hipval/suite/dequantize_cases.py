@@ -62,6 +62,9 @@ def _every_code(element: str, scale: str, output: str, packed: bool) -> Iterator
     actual = dequantize(x, scales, count, out_dtype=output)
     with np.errstate(all="ignore"):
         product = np.asarray(row).astype(np.float32) * np.asarray(scales).astype(np.float32)
+        if output == "f16":  # NumPy takes a hundred times as long over a value that is far out of range.
+            product[np.abs(product) > 2.0**17] *= np.inf
+            product[np.abs(product) < 2.0**-26] *= 0
         expected = product.astype(FORMATS[output].dtype)
     yield compare(actual, expected, signed_zeros=True)
 

@@ -8,6 +8,9 @@ from typing import Any, TypeAlias
 
 Piece: TypeAlias = tuple[slice, ...]
 
+# A GPU multiplies matrices a third faster if their sides are multiples of this.
+_UNIT = 64
+
 
 def pieces(shape: Sequence[int], limit: int) -> Iterator[Piece]:
     """Boxes of at most `limit` elements, or of one, with the last axes kept whole. There is always one."""
@@ -16,6 +19,8 @@ def pieces(shape: Sequence[int], limit: int) -> Iterator[Piece]:
         size = max(size, 1)
         count = -(-size // max(limit, 1))
         step = -(-size // count)
+        if (aligned := -(-step // _UNIT) * _UNIT) <= limit:
+            step = aligned
         spans.append([slice(start, min(start + step, size)) for start in range(0, size, step)])
         limit = 1 if count > 1 else limit // size
     return itertools.product(*reversed(spans))
