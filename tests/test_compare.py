@@ -176,3 +176,12 @@ def test_a_bound_is_never_dropped_silently():
     for use in (np.asarray, float, np.sort, lambda x: hv.compare(x, [1.0])):
         with pytest.raises(TypeError, match="Tracked"):
             use(tracked)
+
+
+@pytest.mark.parametrize("wrong", [None, 0, 1, 2, 3, 4])
+@pytest.mark.parametrize("side", [0, 1])
+def test_nans_with_other_bits_hide_no_failure(wrong, side):
+    pair = [np.uint16([0x3C00, nan, 0x3C00, nan, 0x3C00]) for nan in (0x7E00, 0xFFFF)]
+    if wrong is not None:
+        pair[side][wrong] = 0x7C00
+    assert hv.compare(*(each.view(np.float16) for each in pair)).failures == (wrong is not None)

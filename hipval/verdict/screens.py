@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 from functools import cache, lru_cache
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -54,8 +54,15 @@ def narrow_limits(dtype: DType, tolerances: Tolerances) -> NarrowLimits:
 
 
 def have_same_bits(actual: Array, expected: Array) -> bool:
-    codes = code_dtype(actual.dtype)
-    return bool((actual.view(codes) == expected.view(codes)).all())
+    """Or a NaN on both sides, since devices give a NaN different bits."""
+    codes = [each.view(code_dtype(each.dtype)) for each in (actual, expected)]
+    differs = codes[0] != codes[1]
+    first = differs.argmax()
+
+    def are_nans(places: Any) -> bool:
+        return all(np.isnan(decode(each[places].view(actual.dtype))).all() for each in codes)
+
+    return not differs[first] or (are_nans([first]) and are_nans(differs))
 
 
 def clearly_close(actual: Array, expected: Array, tolerances: Tolerances, scratch: Array) -> Tally | None:
