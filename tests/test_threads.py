@@ -1,5 +1,6 @@
 """Threads that use hipval at once each get what one thread alone would."""
 
+import importlib
 import os
 import sys
 import threading
@@ -13,6 +14,7 @@ from support import run_python
 
 import hipval as hv
 from hipval import ref
+from hipval.ops.builtin import builtin_kernel
 from hipval.runtime import host, select_device, selection
 from hipval.tensor import as_view
 from hipval.verdict.comparison import Tolerances, comparison_of
@@ -141,6 +143,7 @@ def test_threads_that_start_at_once_get_the_same_gpu(monkeypatch):
 COUNT_MAPPINGS = """
 from concurrent.futures import ThreadPoolExecutor
 import numpy as np, hipval as hv
+from hipval.ops.builtin import builtin_kernel
 from hipval.runtime import host
 host.processors = 2
 kernel = hv.Kernel("__global__ void count(int* out) { __syncthreads(); atomicAdd(out, 1); }", "count")
@@ -169,3 +172,23 @@ def test_a_child_that_is_forked_during_a_launch_can_launch(on_host):
             finally:
                 os._exit(int(x[0]))
     assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 2
+
+
+@pytest.mark.parametrize("name", ["dequantize", "atomic_add"])
+def test_other_threads_may_use_the_gpu_while_a_kernel_for_host_arrays_compiles(cupy, monkeypatch, name):
+    device, served = select_device(), []
+    compile = device.toolchain.compile
+
+    def compile_beside_another_thread(source):
+        other = threading.Thread(target=device.synchronize, daemon=True)
+        other.start()
+        other.join(20)
+        served.append(not other.is_alive())
+        return compile(source)
+
+    monkeypatch.setattr(device.toolchain, "compile", compile_beside_another_thread)
+    builtin_kernel.cache_clear()
+    importlib.import_module(f"hipval.ops.{name}")._plan.cache_clear()
+    x = np.ones(4, np.float16)
+    hv.dequantize(x, x, 1) if name == "dequantize" else hv.atomic_add(x, [0], x[:1])
+    assert set(served) == {True}

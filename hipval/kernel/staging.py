@@ -39,7 +39,10 @@ def check_aligned(view: View) -> None:
 def staged(
     device: Device, views: Sequence[View], written: Sequence[View]
 ) -> AbstractContextManager[Sequence[View]]:
-    """`views` on `device`, with their strides. Unless the block raises, `written` are then copied back."""
+    """`views` on `device`, with their strides. Unless the block raises, `written` are then copied back.
+
+    Other threads may have to wait for the block, so load its kernels first.
+    """
     for view in written:
         record_producer(view.memory, device)
     away = [view for view in views if view.memory.device is not device]

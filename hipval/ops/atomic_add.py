@@ -62,6 +62,8 @@ def atomic_add(y: Any, index: Any, values: Any) -> None:
     if not keys.size:
         return
 
+    for each in filter(None, (inspect, add)):
+        each.kernel.load(device)
     with staged(device, [target, keys, addends], [target]) as (target, keys, addends):
         _memory, findings = device.allocate(_FINDINGS.size, zeroed=True)
         inspect.run(device, (target.address, keys.address), findings)

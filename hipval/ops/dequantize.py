@@ -58,6 +58,8 @@ def dequantize(
         check_writable(given[0], "out")
 
     device, home = device_for([elements, scales, *given]), elements.device
+    if plan.grid:
+        plan.kernel.load(device)
     with staged(device, [elements, scales, *given], given) as (elements, scales, *moved):
         if moved:
             (target,) = moved
