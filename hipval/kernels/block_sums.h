@@ -16,7 +16,8 @@ struct Table {
     // The items are dealt out in stripes.
     u32 stripe = blockIdx.x, stripes = gridDim.x;
 
-    HIPVAL_INLINE Table(u32* shared, u32, u32) : keys(shared), sums(reinterpret_cast<float*>(shared + slots)) {
+    HIPVAL_INLINE Table(u32* shared, u32, u32)
+        : keys(shared), sums(reinterpret_cast<float*>(shared + slots)) {
         for (int slot = threadIdx.x; slot < slots; slot += threads) keys[slot] = vacant, sums[slot] = -0.0f;
     }
 

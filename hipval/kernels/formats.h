@@ -67,10 +67,11 @@ template <int ExponentBits, int MantissaBits, int Bias, Specials Special> struct
     static HIPVAL_INLINE u32 nearest_code(u32 magnitude) {
         constexpr u32 min_normal = u32(127 + 1 - Bias) << 23;
         const u32 binade = larger(magnitude & f32_infinity, min_normal);
-        // A sum with this has its last bit where the format's is.
-        const float lever = bit_cast<float>(binade) * (1 << dropped_bits);
+        // A sum with the lever has its last bit where the format's is. Its own low bits mend the bias.
+        constexpr u32 mask = (1 << (bits - 1)) - 1, mending = -(min_normal >> dropped_bits) & mask;
+        const float lever = bit_cast<float>(binade) * ((1 + mending * 0x1p-23f) * (1 << dropped_bits));
         const u32 steps = bit_cast<u32>(bit_cast<float>(magnitude) + lever);
-        return (steps + (binade >> dropped_bits) - (min_normal >> dropped_bits)) & ((1 << (bits - 1)) - 1);
+        return (steps + (binade >> dropped_bits)) & mask;
     }
 
     // The code of a value that the format holds, and that is not negative.

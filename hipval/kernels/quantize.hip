@@ -94,12 +94,13 @@ template <class Rule> __global__ void __launch_bounds__(quantize_threads)
 }
 
 template <class Input, int Width, class Rule, class Runs> __global__ void __launch_bounds__(quantize_threads)
-    quantize_elements(const u8* __restrict__ x, const float* __restrict__ scales, u8* __restrict__ out, Rule rule,
-                      Runs runs) {
+    quantize_elements(const u8* __restrict__ x, const float* __restrict__ scales, u8* __restrict__ out,
+                      Rule rule, Runs runs) {
     for_each_run(runs, blockIdx.x, [&](const typename Runs::Item& item) {
         float own[Runs::scales];
 #pragma unroll
-        for (int element = 0; element < Runs::scales; ++element) own[element] = *runs.scale_of(scales, item, element);
+        for (int element = 0; element < Runs::scales; ++element)
+            own[element] = *runs.scale_of(scales, item, element);
         quantize_run<Input, Width>(runs.template load<Input::bits>(x, 0, item), out, rule, runs, item, own);
     });
 }

@@ -1,4 +1,4 @@
-// Choosing a block's scale, and rounding its elements, to the same bits as the NumPy code of `ops/quantize.py`.
+// Choosing a block's scale and rounding its elements, to the same bits as `ops/quantize.py` does in NumPy.
 #pragma once
 
 #include "formats.h"
@@ -43,7 +43,7 @@ template <bool HasGlobalScale> struct AnyDivisor {
     HIPVAL_INLINE AnyDivisor(float scale, double global_scale) {
         using Exact = Choose<HasGlobalScale, double, float>;
         const Exact divisor = HasGlobalScale ? Exact(scale * global_scale) : scale;
-        boost = divisor < 0x1p-20f ? 0x1p100f : 0x1p-20f;
+        boost = divisor < 0x1p-30f ? 0x1p127f : 0.25f;
         // Only a block of zeros can have a smaller one.
         high = larger(float(divisor * boost), 0x1p-100f);
         low = float(divisor * boost - high);
@@ -54,10 +54,11 @@ template <bool HasGlobalScale> struct AnyDivisor {
         const float dividend = magnitude * boost;
         // The product is within 8 ulps, so this is a tie if the quotient is on or beside one.
         const u32 near = (bit_cast<u32>(dividend * inverse) + 16) & ~31u;
-        // Then the remainder has the right sign, and one ulp in that direction breaks a false tie.
+        // Then the remainder has the right sign, and is 0 or at least 2^-111. Its top five bits, as a signed
+        // number of ulps, break a false tie and cannot reach another.
         float remainder = fmaf(-bit_cast<float>(near), high, dividend);
         if constexpr (HasGlobalScale) remainder = fmaf(-bit_cast<float>(near), low, remainder);
-        return near + larger(smaller(bit_cast<i32>(remainder), 1), -1);
+        return near + (bit_cast<i32>(remainder) >> 27);
     }
 };
 
@@ -72,7 +73,8 @@ template <class Element, class Scale, ScaleRule Rule, bool HasGlobalScale> struc
 
     // Stores a block's scale, and returns it. For a block of zeros it returns the least scale, and not 0.
     HIPVAL_INLINE float choose(i64 block, u32 largest_bits) const {
-        const double given = bit_cast<float>(largest_bits), largest = HasGlobalScale ? given / global_scale : given;
+        const double given = bit_cast<float>(largest_bits);
+        const double largest = HasGlobalScale ? given / global_scale : given;
         const double least = scale.min_normal * scale.eps, wanted = larger(ideal(largest), least);
         const double step = larger(binade(wanted), scale.min_normal) * scale.eps;
         const double steps = wanted * inverse_binade(step);
@@ -90,7 +92,7 @@ template <class Element, class Scale, ScaleRule Rule, bool HasGlobalScale> struc
         const u32 quotient = divisor.quotient_bits(absolute(value));
         const u32 code = Element::nearest_code(smaller(quotient, bit_cast<u32>(float(element.max))));
         if (Element::specials == Specials::nan_for_minus_zero && !code) return 0;
-        return code | bit_cast<u32>(value) >> 31 << (Element::bits - 1);
+        return code | (bit_cast<u32>(value) >> (32 - Element::bits) & 1 << (Element::bits - 1));
     }
 
 private:
