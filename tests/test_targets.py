@@ -164,14 +164,9 @@ def test_the_catalog_has_every_kernel_and_every_operation_of_a_formula(monkeypat
     sources = {kernel.source.path for kernel in SHIPPED.values()}
     assert set((ROOT / "hipval").rglob("*.hip")) <= sources
 
-    covered, programs, evaluate = (
-        "".join(kernel.source.text for kernel in SHIPPED.values()),
-        set(),
-        on_host.evaluate,
-    )
-    monkeypatch.setattr(
-        on_host, "evaluate", lambda program, *rest: programs.add(program) or evaluate(program, *rest)
-    )
+    covered, programs = "".join(kernel.source.text for kernel in SHIPPED.values()), set()
+    plan = on_host._plan
+    monkeypatch.setattr(on_host, "_plan", lambda program: programs.add(program) or plan(program))
     x = hv.random((1, 1, 300, 8), "f16", seed=0)
     hv.ref.attention(x, x, x, causal=True, softcap=3, return_lse=True)
     hv.ref.layer_norm(hv.ref.gelu(x), eps=0, axis=2)

@@ -14,20 +14,15 @@ from ..runtime import Device
 from . import layout
 from .arrays import Codes, empty
 from .hip_source import element_wise_source, reducing_source
-from .program import Program, Reduction
+from .job import Job
+from .program import Reduction
 
 # A grid on AMD has fewer than 2^32 threads.
 _MOST_THREADS = 2**31
 
 
-def evaluate(
-    program: Program,
-    leaves: Sequence[Codes | float],
-    shape: tuple[int, ...],
-    order: tuple[int, ...],
-    device: Device,
-    into: Sequence[Any] | None = None,
-) -> Any:
+def evaluate(job: Job, into: Sequence[Any] | None) -> Any:
+    program, leaves, shape, order, device = job
     results = into or [empty(shape, order, device) for _ in program.outputs]
     if count := math.prod(shape):
         inputs, numbers, dtypes = _by_kind(leaves)
@@ -38,15 +33,8 @@ def evaluate(
     return program.result(results)
 
 
-def reduce(
-    program: Program,
-    leaves: Sequence[Codes | float],
-    shape: tuple[int, ...],
-    order: tuple[int, ...],
-    device: Device,
-    kept: int,
-    wanted: tuple[Reduction, ...],
-) -> list[Any]:
+def reduce(job: Job, kept: int, wanted: tuple[Reduction, ...]) -> list[Any]:
+    program, leaves, shape, order, device = job
     inputs, numbers, dtypes = _by_kind(leaves)
     plan = layout.reducing(shape, order, kept, _forms(inputs), len(wanted), device.processors)
     rows, row_order = shape[:kept], tuple([axis for axis in order if axis < kept])

@@ -17,6 +17,7 @@ from ..formats import decode
 from ..runtime import Device, either_device, host
 from . import compiled, on_host
 from .arrays import Codes, device_of, moved
+from .job import Job
 from .program import Earlier, Leaf, Program, Reduction, Step, Symbol, fields_of, traced
 
 
@@ -82,7 +83,7 @@ class Formula:
         """
         device = device or self.device
         with device.ordered():
-            return _runner(device).evaluate(*self._work_on(device), into)
+            return _runner(device).evaluate(self._job_on(device), into)
 
     def reduced(self, axes: int, *kinds: str) -> list[Any]:
         """The "sum", "min" or "max" of each of the rule's results over the last `axes` axes, in one pass.
@@ -92,22 +93,22 @@ class Formula:
         """
         device, kept = self.device, len(self.shape) - axes
         with device.ordered():
-            program, *work = self._work_on(device)
+            job = self._job_on(device)
             fields = [
                 Reduction(kinds[min(at, len(kinds) - 1)], field.index) if isinstance(field, Symbol) else field
-                for at, field in enumerate(fields_of(program.template))
+                for at, field in enumerate(fields_of(job.program.template))
             ]
             wanted = tuple([field for field in fields if type(field) is Reduction])
             if self.size:
-                arrays = iter(_runner(device).reduce(program, *work, kept, wanted))
+                arrays = iter(_runner(device).reduce(job, kept, wanted))
             else:
                 arrays = iter([device.arrays.zeros(self.shape[:kept]) for _ in wanted])
         return [next(arrays) if type(field) is Reduction else field for field in fields]
 
-    def _work_on(self, device: Device) -> tuple[Any, ...]:
+    def _job_on(self, device: Device) -> Job:
         program, leaves = self.program()
         order = _memory_order([leaf.array for leaf in leaves if type(leaf) is Codes], self.shape)
-        return program, [_on(leaf, device) for leaf in leaves], self.shape, order, device
+        return Job(program, [_on(leaf, device) for leaf in leaves], self.shape, order, device)
 
     def program(self) -> tuple[Program, list[Codes | float]]:
         """Its operations, and the arrays and numbers that they read."""
@@ -174,7 +175,7 @@ def _on(leaf: Codes | float, device: Device) -> Codes | float:
 
 
 def _memory_order(arrays: list[Any], shape: tuple[int, ...]) -> tuple[int, ...]:
-    """The axes of the first array that is not broadcast, slowest first. Results are laid out alike."""
+    """The axes of the first array that is not broadcast, slowest first."""
     for array in arrays:
         if array.shape == shape and all(array.strides):
             return tuple(sorted(range(len(shape)), key=lambda axis: -abs(array.strides[axis])))

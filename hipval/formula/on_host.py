@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..formats import decode
-from ..runtime import Device
 from ..runtime.threads import in_threads
 from ..tensor.pieces import Piece, part_of, pieces
 from .arrays import Codes, compact, empty
+from .job import Job
 from .program import Program, Reduction, Symbol, erf
 
 # Large enough that threads spend their time outside Python, and small enough for a core's share of the cache.
@@ -21,14 +21,8 @@ _PIECE = 1 << 17
 _MERGES: dict[str, np.ufunc] = {"sum": np.add, "min": np.minimum, "max": np.maximum}
 
 
-def evaluate(
-    program: Program,
-    leaves: Sequence[Codes | float],
-    shape: tuple[int, ...],
-    order: tuple[int, ...],
-    device: Device,
-    into: Sequence[Any] | None = None,
-) -> Any:
+def evaluate(job: Job, into: Sequence[Any] | None) -> Any:
+    program, leaves, shape, order, device = job
     arrays = into or [empty(shape, order, device) for _ in program.outputs]
     targets = [
         (symbol.index, array.transpose(order)) for symbol, array in zip(program.outputs, arrays, strict=True)
@@ -44,15 +38,8 @@ def evaluate(
     return program.result(arrays)
 
 
-def reduce(
-    program: Program,
-    leaves: Sequence[Codes | float],
-    shape: tuple[int, ...],
-    order: tuple[int, ...],
-    device: Device,
-    kept: int,
-    wanted: tuple[Reduction, ...],
-) -> list[Any]:
+def reduce(job: Job, kept: int, wanted: tuple[Reduction, ...]) -> list[Any]:
+    program, leaves, shape, order, device = job
     terms = tuple([at for at, axis in enumerate(order) if axis >= kept])
     rows = [at for at, axis in enumerate(order) if axis < kept]
     row_order = tuple([order[at] for at in rows])
