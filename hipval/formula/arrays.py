@@ -11,6 +11,8 @@ import numpy as np
 from ..formats import DType
 from ..runtime import Device, gpu, host
 
+_ON_HOST = (np.ndarray, np.generic)
+
 
 class Codes(NamedTuple):
     """Elements of `dtype`. They are held as unsigned integers, because CuPy knows few of the formats."""
@@ -20,7 +22,7 @@ class Codes(NamedTuple):
 
 
 def device_of(array: Any) -> Device:
-    return host if isinstance(array, np.ndarray | np.generic) else gpu(array.device.id)
+    return host if isinstance(array, _ON_HOST) else gpu(array.device.id)
 
 
 @contextmanager

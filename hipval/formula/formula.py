@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,10 @@ from . import compiled, on_host
 from .arrays import Codes, device_of, moved
 from .job import Job
 from .program import Earlier, Leaf, Program, Reduction, Step, Symbol, fields_of, traced
+
+_NUMBERS = (float, np.integer)
+# NumPy makes an array of each shape, which takes longer than all else that a step does.
+_broadcast = lru_cache(maxsize=1024)(np.broadcast_shapes)
 
 
 class Formula:
@@ -41,13 +45,16 @@ class Formula:
         for operand in operands:
             if type(operand) is Formula:
                 self.steps += operand.steps
-                self.device = either_device(self.device, operand.device)
-                shapes.add(operand.shape)
+                shape, device = operand.shape, operand.device
             elif (array := _array_of(operand)) is not None:
-                self.device = either_device(self.device, device_of(array))
-                shapes.add(array.shape)
+                shape, device = array.shape, device_of(array)
+            else:
+                continue
+            shapes.add(shape)
+            if device is not self.device:
+                self.device = either_device(self.device, device)
         shapes.discard(())
-        self.shape: tuple[int, ...] = shapes.pop() if len(shapes) == 1 else np.broadcast_shapes(*shapes)
+        self.shape: tuple[int, ...] = shapes.pop() if len(shapes) == 1 else _broadcast(*shapes)
 
     @property
     def size(self) -> int:
@@ -163,15 +170,16 @@ def _runner(device: Device) -> Any:
 def _array_of(operand: Any) -> Any:
     if type(operand) is Codes:
         return operand.array
-    return operand if hasattr(operand, "strides") and not isinstance(operand, float | np.integer) else None
+    return operand if hasattr(operand, "strides") and not isinstance(operand, _NUMBERS) else None
 
 
 def _on(leaf: Codes | float, device: Device) -> Codes | float:
     if not isinstance(leaf, Codes):
         return leaf
-    if not leaf.array.shape and isinstance(leaf.array, np.ndarray | np.generic):
+    source = device_of(leaf.array)
+    if source is host and not leaf.array.shape:
         return float(decode(leaf.array.view(leaf.dtype)))
-    return Codes(moved(leaf.array, device), leaf.dtype)
+    return leaf if source is device else Codes(moved(leaf.array, device), leaf.dtype)
 
 
 def _memory_order(arrays: list[Any], shape: tuple[int, ...]) -> tuple[int, ...]:

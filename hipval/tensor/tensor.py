@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -146,7 +147,11 @@ class Tensor:
         return (decode(element) if format_of(self.dtype) else element).item()
 
     def __setitem__(self, key: Any, values: Any) -> None:
-        target, source = self._view.select(key), as_view(values, "the value")
+        target = self._view.select(key)
+        if type(values) is float and values == values:
+            target.write(_encoded_number(values.hex(), self.dtype))
+            return
+        source = as_view(values, "the value")
         if source.device is target.device and source.dtype == target.dtype and not source.overlaps(target):
             target.store(source.unpacked())
         else:
@@ -187,6 +192,12 @@ class Tensor:
     def __repr__(self) -> str:
         packed = ", packed" if self._view.bits < 8 else ""
         return f"<{type(self).__name__} {dtype_name(self.dtype)}{list(self.shape)}{packed} on {self.device}>"
+
+
+@lru_cache(maxsize=256)
+def _encoded_number(digits: str, dtype: DType) -> Array:
+    """Rounding one number takes NumPy longer than a small fill does. By its digits 0.0 differs from -0.0."""
+    return encode(np.array(float.fromhex(digits)), dtype)
 
 
 def random(
