@@ -91,6 +91,13 @@ def test_any_blocks_and_strides(element, shape, blocks, view):
     assert_agrees(x, element, blocks, "f32", "amax", packed=True)
 
 
+@pytest.mark.parametrize("blocks", [32, (2, 64), (3, 50)])
+def test_a_grid_that_is_smaller_than_the_work(monkeypatch, blocks):
+    monkeypatch.setattr(select_device(), "processors", 3)
+    monkeypatch.setattr("hipval.ops.quantize_kernel._BLOCKS_PER_PROCESSOR", 1)
+    assert_agrees(hv.random((350, 192), "bf16", seed=0), "e4m3", blocks, "f32", "amax")
+
+
 def test_ties_and_their_neighbours_under_scales_that_are_no_powers_of_two():
     levels = np.sort(cast(hv.from_bits(np.arange(127), "e4m3")))
     ties = (levels[1:] + levels[:-1]) / 2

@@ -13,8 +13,6 @@ _TURNED_LENGTHS = (16, 8)
 # The shortest line for each length of run. Long runs share the cost of finding their start, but on a short
 # line they mostly overlap.
 _LEAST_LINES = {16: 512, 8: 64, 1: 1}
-# Keeps a grid within AMD's limit on threads, and a 32-bit loop counter from wrapping.
-_MAX_BLOCKS = 2**20
 
 
 class Runs(NamedTuple):
@@ -34,10 +32,6 @@ class Runs(NamedTuple):
     @property
     def has_contiguous_target(self) -> bool:
         return self.pattern in ("one_scale", "contiguous")
-
-
-def grid_for(items: int, items_per_block: int) -> int:
-    return min(-(-items // items_per_block), _MAX_BLOCKS)
 
 
 def plan_runs(

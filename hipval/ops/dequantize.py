@@ -12,11 +12,13 @@ from ..runtime import record_producer
 from ..tensor import Form, Tensor, View, as_view
 from ..tensor.layouts import as_counts
 from .blocks import ELEMENT_FORMATS, OUTPUT_FORMATS, SCALE_FORMATS, coded_format, global_factor, scaled_blocks
-from .blockwise import Runs, grid_for, plan_runs
+from .blockwise import Runs, plan_runs
 from .builtin import apart_from, builtin_kernel, check_writable, launch
 
 # As in dequantize.hip.
 _THREADS = 512
+# Keeps a grid within AMD's limit on threads, and a 32-bit loop counter from wrapping.
+_MAX_BLOCKS = 2**20
 
 
 class _Plan(NamedTuple):
@@ -94,7 +96,8 @@ def _plan(
     kernel = dequantize_kernel(
         element_format, elements.bits, scale_format, output_format, negative_scale, runs
     )
-    return _Plan(target, kernel, target.size and grid_for(runs.total, _THREADS * _turns(runs)), runs.packed)
+    grid = min(-(-runs.total // (_THREADS * _turns(runs))), _MAX_BLOCKS)
+    return _Plan(target, kernel, target.size and grid, runs.packed)
 
 
 def dequantize_kernel(

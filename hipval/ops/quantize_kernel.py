@@ -12,7 +12,7 @@ from ..kernel import Kernel
 from ..tensor import Form, View
 from ..tensor.layouts import dense_strides
 from .blocks import Scaling, block_counts
-from .blockwise import Runs, grid_for, plan_by_blocks, plan_runs
+from .blockwise import Runs, plan_by_blocks, plan_runs
 from .builtin import builtin_kernel, launch
 
 # As in quantize.hip and scaling.h.
@@ -20,6 +20,8 @@ _THREADS = 256
 _RULE = struct.Struct("<2Q7d")
 # A thread has registers for this many runs, of these lengths.
 _MOST_TURNS, _HELD_LENGTHS = 2, (32, 16, 8)
+# So few that a thread's set-up serves many runs, and so many that the processors end together.
+_BLOCKS_PER_PROCESSOR = 128
 
 
 class Kernels(NamedTuple):
@@ -78,7 +80,8 @@ def quantize_with_kernel(x: View, scaling: Scaling, packed: bool) -> tuple[View,
     rule = _RULE.pack(scales.address, refusal, factor, *grids[0], *grids[1])
 
     def run(kernel: Kernel, threads: int, *arguments: object) -> None:
-        launch(kernel, device, grid_for(threads, _THREADS), _THREADS, *arguments)
+        grid = min(-(-threads // _THREADS), _BLOCKS_PER_PROCESSOR * device.processors)
+        launch(kernel, device, grid, _THREADS, *arguments)
 
     if first_runs:
         find_maxima, choose_scales, quantize_elements = plan.kernels
