@@ -20,6 +20,16 @@ template <class Item> struct Strided {
 
     HIPVAL_INLINE Item operator[](i64 position) const { return load_once(first + position * stride); }
 
+    HIPVAL_INLINE Neighbours<Item> one_by_one(i64 position, i64 count, Item padding) const {
+        const Strided own = {first + position * stride, stride};
+        const int left = int(smaller(count - position, i64(items_per_thread)));
+        Neighbours<Item> items;
+#pragma unroll
+        for (int turn = 0; turn < items_per_thread; ++turn)
+            items.at[turn] = turn < left ? own[turn] : padding;
+        return items;
+    }
+
     HIPVAL_INLINE bool is_in_line() const { return stride == 1 && reinterpret_cast<u64>(first) % 16 == 0; }
     HIPVAL_INLINE Neighbours<Item> whole(i64 position) const {
         return *reinterpret_cast<const Neighbours<Item>*>(first + position);
@@ -91,16 +101,9 @@ template <class Float, class Key, class Sums> __global__ void __launch_bounds__(
          first += step) {
         Neighbours<Key> key;
         Neighbours<u16> code;
-        if (loads_whole && first + items_per_thread <= count) {
+        if (loads_whole && first + items_per_thread <= count)
             key = keys.whole(first), code = codes.whole(first);
-        } else {
-#pragma unroll
-            for (int turn = 0; turn < items_per_thread; ++turn) {
-                const bool exists = first + turn < count;
-                key.at[turn] = exists ? keys[first + turn] : -1;
-                code.at[turn] = exists ? codes[first + turn] : 0;
-            }
-        }
+        else key = keys.one_by_one(first, count, -1), code = codes.one_by_one(first, count, 0);
 #pragma unroll
         for (int turn = 0; turn < items_per_thread; ++turn) {
             if (key.at[turn] != current) hand_over(), current = key.at[turn], sum = -0.0f;
