@@ -143,7 +143,6 @@ def test_threads_that_start_at_once_get_the_same_gpu(monkeypatch):
 COUNT_MAPPINGS = """
 from concurrent.futures import ThreadPoolExecutor
 import numpy as np, hipval as hv
-from hipval.ops.builtin import builtin_kernel
 from hipval.runtime import host
 host.processors = 2
 kernel = hv.Kernel("__global__ void count(int* out) { __syncthreads(); atomicAdd(out, 1); }", "count")

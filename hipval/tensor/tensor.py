@@ -148,7 +148,7 @@ class Tensor:
 
     def __setitem__(self, key: Any, values: Any) -> None:
         target = self._view.select(key)
-        if type(values) is float and values == values:
+        if type(values) is float and values == values:  # A NaN's digits lack its sign.
             target.write(_encoded_number(values.hex(), self.dtype))
             return
         source = as_view(values, "the value")

@@ -34,6 +34,7 @@ from .tiles import assembled, tile_size
 # Up to here the worst case is tight enough.
 _SHORT = 64
 _MOST_SAMPLES = 1 << 17
+# Each row has about this many results in memory, which outweigh the terms of a short one.
 _ARRAYS_OF_A_ROW = 16
 # A kernel may scale each term before it adds it, as for a mean.
 _ULPS_ON_ENTRY = 1.0
